@@ -1,0 +1,26 @@
+/* Every switch's program, as a pure function of the scenario, its topology and the links' state. */
+#pragma once
+
+#include "program/program.h"
+#include "topology/placement.h"
+
+struct routing_input {
+    const struct scenario *scenario;
+    const struct topology *topology;
+    uint64_t seed;
+    /* Recorded addresses, routed in place of the hosts' own; or NULL. */
+    const struct placement *placement;
+    /* What each of the topology's ports can carry now, 0 when down; NULL when all are whole. */
+    const uint64_t *port_rates_bps;
+};
+
+/* The program of the switch with id `host_count + i` is `items[i]`. */
+struct program_set {
+    struct program **items;
+    uint32_t count;
+};
+
+bool routing_compute(const struct routing_input *input, struct program_set *programs,
+                     struct error *error);
+/* Frees each program that the caller has not taken, by setting its item to NULL. */
+void program_set_free(struct program_set *programs);

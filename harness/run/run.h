@@ -1,0 +1,39 @@
+/* One run: a scenario and a seed in, a result out, on either clock. */
+#pragma once
+
+#include <jansson.h>
+
+#include "workload/recording.h"
+
+struct run_request {
+    const struct scenario *scenario;
+    const struct topology *topology;
+    uint64_t seed;
+
+    /* For a replay; `recording` is NULL to run only the scenario's workload. */
+    const struct recording *recording;
+    const struct placement *placement;
+    struct replay_options replay;
+
+    bool live;
+    double slowdown; /* 0 runs a live fabric in step, as fast as it can */
+    uint32_t lcores; /* of a live fabric's switch process */
+
+    /* An existing folder for links.csv, messages.csv and captures; NULL keeps none. */
+    const char *folder;
+    const uint32_t *captured_nodes;
+    size_t captured_count;
+
+    /*
+     * Called many times a second with the share of the work done, from 0 to 1. When it returns
+     * false the run stops, and gives what it has with the status "interrupted".
+     */
+    bool (*progress)(void *context, double done, time_ps now);
+    void *context;
+};
+
+/*
+ * Returns one entry of a result's `runs`, less its `settings`, or NULL. A run that stalls is still
+ * a result: see its `status` and `warnings`.
+ */
+json_t *run_execute(const struct run_request *request, struct error *error);

@@ -1,0 +1,102 @@
+/*
+ * What every closed-loop source of traffic becomes: jobs, made of streams of steps. A stream runs
+ * on one host and takes its steps in order, each as soon as the last allows; a host runs many
+ * streams at once. Steps are made on demand, since a large collective has too many to hold.
+ * Hosts know no collectives, and jobs know no packets.
+ *
+ * A job is not changed once built, so any thread may read it; a stream belongs to its host.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/time.h"
+
+enum step_kind {
+    /* Starts a message of `bytes` to `peer`, another host, and goes straight on. */
+    STEP_SEND,
+    /*
+     * Waits for a message or signal from `peer` with `tag`, and uses it up. It may have come
+     * already. Tags belong to the job, and several messages may have the same one.
+     */
+    STEP_RECEIVE,
+    /* Gives `peer`, a host of this island or this host itself, `tag` at once, with no packet. */
+    STEP_SIGNAL,
+    /* Waits until all of this stream's messages are acknowledged. */
+    STEP_FLUSH,
+    STEP_WAIT,       /* for `time_ps` */
+    STEP_WAIT_UNTIL, /* `time_ps`, if that is still to come */
+    /*
+     * Flushes, then waits until each unfinished stream of the job has come to its barrier. That
+     * ends one phase of the job; the next starts within a link's delay.
+     */
+    STEP_BARRIER,
+};
+
+/* The tag of a message that no STEP_RECEIVE waits for. */
+#define TAG_NONE 0
+
+struct step {
+    enum step_kind kind;
+    uint32_t peer;
+    uint32_t tag;
+    /*
+     * Messages of one job to one peer with the same `connection` share their queue pairs, and so
+     * go one after another. Other connections run beside them.
+     */
+    uint32_t connection;
+    uint64_t bytes;
+    time_ps time_ps;
+    /* A recorded connection keeps its one queue pair, its UDP source port and its class. */
+    bool recorded;
+    uint16_t source_port;
+    uint8_t dscp;
+};
+
+struct stream {
+    uint32_t host;
+    /* The rest is the job's own, to remember where the stream has got to. */
+    uint32_t rank;
+    uint32_t lane;
+    uint64_t cursor[4];
+    struct random random;
+};
+
+/* What a phase of a collective is reported as. */
+struct collective_phase {
+    uint64_t size_bytes;
+    uint32_t iterations;
+    time_ps compute_ps; /* in all of the phase: what to leave out of its time */
+};
+
+/* Hosts that signal one another, and so must run as one island. */
+struct host_bond {
+    uint32_t first;
+    uint32_t second;
+};
+
+/* A stream ends when it has no more steps and all its messages are acknowledged. */
+struct job {
+    char *name;
+    uint8_t dscp;
+    bool background;              /* never ends, and never prolongs a run */
+    ARRAY(struct stream) streams; /* as they start; a host works on a copy */
+    ARRAY(struct host_bond) bonds;
+    /* The stream's next step, or false at its end. */
+    bool (*next)(const struct job *job, struct stream *stream, struct step *step);
+    void *data;
+    void (*free_data)(void *data);
+
+    /* For a collective; `kind` is NULL otherwise. A phase runs from barrier to barrier. */
+    struct {
+        const char *kind;
+        const char *algorithm;
+        uint32_t ranks;
+        double bus_factor; /* busbw over algbw, as in nccl-tests */
+        ARRAY(struct collective_phase) phases;
+    } collective;
+};
+
+void job_free(struct job *job);

@@ -1,0 +1,36 @@
+/*
+ * Tables in text files, read as people and spreadsheets save them and written so that any reader
+ * takes them. A reader belongs to one thread.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct csv_column {
+    const char *name;
+    bool optional;
+};
+
+/* Finds the header and the columns in it, in any order and letter case. */
+struct csv_reader *csv_open(const char *path, const struct csv_column *columns, size_t count,
+                            struct error *error);
+
+enum csv_status {
+    CSV_ROW,
+    CSV_END,
+    CSV_ERROR,
+};
+
+/*
+ * Points `fields` at the next row's texts, trimmed, in the order of `columns`; a missing optional
+ * one is "". They last until the next call.
+ */
+enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct error *error);
+/* Puts "flows.csv:7: bytes: " before the message, for a field of the row last read. */
+void csv_blame(const struct csv_reader *reader, size_t column, struct error *error);
+void csv_close(struct csv_reader *reader);
+
+/* Writes one field so that it stays text: quoted if need be, and never a formula. */
+void csv_write_text(FILE *out, const char *text);

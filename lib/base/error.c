@@ -1,0 +1,50 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void error_set(struct error *error, enum error_kind kind, const char *format, ...)
+{
+    /* Formatted aside, since an argument may be the old message. */
+    struct error made = {.kind = kind};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(made.message, sizeof(made.message), format, arguments);
+    va_end(arguments);
+    *error = made;
+}
+
+void error_prefix(struct error *error, const char *format, ...)
+{
+    char prefix[sizeof(error->message)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(prefix, sizeof(prefix), format, arguments);
+    va_end(arguments);
+    error_set(error, error->kind, "%s%s", prefix, error->message);
+}
+
+void warnings_add(struct warnings *warnings, const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < warnings->lines.count; i++)
+        if (strcmp(warnings->lines.items[i], line) == 0)
+            return;
+    ARRAY_PUSH(&warnings->lines, text_copy(line));
+}
+
+void warnings_free(struct warnings *warnings)
+{
+    for (size_t i = 0; i < warnings->lines.count; i++)
+        free(warnings->lines.items[i]);
+    free(warnings->lines.items);
+    *warnings = (struct warnings){0};
+}

@@ -1,0 +1,43 @@
+/* A hash table from 64-bit keys to 64-bit values. All zeros is an empty one. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/random.h"
+
+/* The one value that cannot be a key. */
+#define MAP_NO_KEY UINT64_MAX
+
+struct map_entry {
+    uint64_t key;
+    uint64_t value;
+};
+
+/* To visit every entry, walk `capacity` entries and pass over those with MAP_NO_KEY. */
+struct map {
+    struct map_entry *entries;
+    size_t capacity;
+    size_t count;
+};
+
+/* The key's value, or NULL. The pointer lasts until the map next gains or loses a key. */
+static inline uint64_t *map_find(const struct map *map, uint64_t key)
+{
+    if (map->count == 0)
+        return NULL;
+    for (size_t at = hash_mix(key);; at++) {
+        struct map_entry *entry = &map->entries[at & (map->capacity - 1)];
+
+        if (entry->key == key)
+            return &entry->value;
+        if (entry->key == MAP_NO_KEY)
+            return NULL;
+    }
+}
+
+/* The key's value, which starts as 0 if the key is new. */
+uint64_t *map_slot(struct map *map, uint64_t key) __attribute__((returns_nonnull));
+void map_remove(struct map *map, uint64_t key);
+/* Leaves an empty map. */
+void map_free(struct map *map);

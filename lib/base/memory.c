@@ -1,0 +1,67 @@
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define CACHE_LINE_BYTES 64
+
+void *memory_checked(void *memory)
+{
+    if (!memory) {
+        fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
+        exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+void *memory_zeroed(size_t count, size_t size)
+{
+    return memory_checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *memory_aligned(size_t count, size_t size)
+{
+    size_t bytes = 0;
+    void *memory = NULL;
+
+    if (__builtin_mul_overflow(count ? count : 1, size, &bytes) ||
+        posix_memalign(&memory, CACHE_LINE_BYTES, bytes) != 0)
+        memory = NULL;
+    return memset(memory_checked(memory), 0, bytes);
+}
+
+void *memory_resize(void *memory, size_t count, size_t size)
+{
+    return memory_checked(reallocarray(memory, count ? count : 1, size ? size : 1));
+}
+
+void *memory_copy(const void *memory, size_t count, size_t size)
+{
+    void *copy = memory_resize(NULL, count, size);
+
+    return count ? memcpy(copy, memory, count * size) : copy;
+}
+
+char *text_copy(const char *text)
+{
+    return memory_checked(strdup(text));
+}
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return memory_checked(length < 0 ? NULL : text);
+}
+
+void *array_grow(void *items, size_t *capacity, size_t item_size)
+{
+    *capacity = *capacity ? *capacity * 2 : 4;
+    return memory_resize(items, *capacity, item_size);
+}

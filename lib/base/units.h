@@ -1,0 +1,30 @@
+/*
+ * Quantities as people write and read them. A parser's error quotes the text and says how to mend
+ * it; the caller adds the place with error_prefix().
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/time.h"
+
+/* KB, MB and GB are decimal; KiB, MiB, GiB and a bare K, M or G are binary; no unit is bytes. */
+bool parse_size(const char *text, uint64_t *bytes, struct error *error);
+/* Needs its unit, and lies between RATE_MIN_BPS and RATE_MAX_BPS. */
+bool parse_rate(const char *text, uint64_t *bps, struct error *error);
+/* Needs its unit unless it is 0, and is at most TIME_MAX. */
+bool parse_time(const char *text, time_ps *time, struct error *error);
+bool parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
+                 struct error *error);
+/* A finite decimal number that is not negative, or a percentage: "3%" is 0.03. */
+bool parse_number(const char *text, double *number, struct error *error);
+
+/* A short text by value, for use as in printf("%s", format_size(bytes).text). */
+struct quantity {
+    char text[48];
+};
+
+/* Rounded for reading: "4 MiB", "400 Gb/s", "83.9 us", "47,520". */
+struct quantity format_size(uint64_t bytes);
+struct quantity format_rate(uint64_t bps);
+struct quantity format_time(time_ps time);
+struct quantity format_count(uint64_t count);

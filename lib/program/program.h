@@ -1,0 +1,114 @@
+/*
+ * A program is a switch's whole configuration: all that a controller tells it. It is a struct, and
+ * JSON only on the socket. A program owns all that it points to, and is never changed once a
+ * switch has it. Queues, counters, pause state and flowlets live outside it, so it names ports by
+ * their number and that number never changes.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/time.h"
+#include "wire/address.h"
+
+#define PROGRAM_MAX_PORTS 16384
+#define PROGRAM_MAX_NODE_ID 0xffffff
+#define PROGRAM_MAX_WEIGHT 0xffff
+
+/* What a port does with each traffic class. Most ports of a switch share one profile. */
+struct port_profile {
+    bool trust_pcp; /* a tagged frame's priority is its PCP; otherwise it comes from its DSCP */
+    uint8_t dscp_priority[DSCP_COUNT];
+    uint8_t lossless; /* a bit per priority that PFC protects, and whose pauses are obeyed */
+    uint8_t strict;   /* a bit per priority that is served before all others, highest first */
+    uint8_t weights[PRIORITY_COUNT]; /* the others' shares of bytes, from 1 */
+    /* A group or queue may hold 2^shift times the free pool; from -10 to 10. */
+    int8_t lossless_alpha_shift;
+    int8_t lossy_alpha_shift;
+    bool ecn_enabled;
+    uint64_t ecn_min_bytes;
+    uint64_t ecn_max_bytes;
+    double ecn_probability;
+};
+
+struct program_port {
+    uint64_t rate_bps;
+    time_ps delay_ps;        /* of the cable, one way */
+    uint64_t headroom_bytes; /* for each lossless priority */
+    char *device;            /* the ethdev that it is bound to; NULL for a modelled link */
+    uint32_t peer_node;
+    uint16_t peer_port;
+    uint16_t profile;
+    uint16_t vlan; /* frames leave with this tag; 0 leaves them as they came */
+    struct mac_address mac;
+    struct mac_address peer_mac;
+};
+
+/*
+ * A lost member stays in its place with weight 0: the hash picks by place, so that is what keeps
+ * every other member's flows where they are.
+ */
+struct group_member {
+    uint16_t port;
+    uint16_t weight;
+};
+
+/* A group with no members drops what is routed to it. */
+struct program_group {
+    uint32_t first_member;
+    uint32_t member_count;
+};
+
+struct program_route {
+    struct ip_prefix prefix;
+    uint32_t group;
+};
+
+/* Sends one UDP or TCP flow over IPv4 out of one port, whatever the policy, while that is up. */
+struct flow_rule {
+    uint32_t source;
+    uint32_t destination;
+    uint16_t source_port;
+    uint16_t destination_port;
+    uint8_t protocol;
+    uint16_t port;
+};
+
+enum hash_function {
+    HASH_MIX,   /* non-linear, so that tiers choose independently */
+    HASH_CRC32, /* linear: it polarises, even with another seed on each tier */
+};
+
+/* A policy reads its parameters by name. Times are in picoseconds and sizes in bytes. */
+struct policy_parameter {
+    char *name;
+    double value;
+};
+
+struct program {
+    char *name;
+    uint32_t node; /* the switch's id, as its neighbours' `peer_node` gives it */
+    uint64_t seed; /* the run's; the switch makes its random stream from this and its id */
+    time_ps latency_ps;
+    uint64_t buffer_bytes; /* the shared pool; headroom comes on top */
+    enum hash_function hash_function;
+    uint64_t hash_seed;
+    char *policy;
+    ARRAY(struct policy_parameter) parameters; /* always has flowlet_gap and flowlet_entries */
+    ARRAY(struct port_profile) profiles;
+    ARRAY(struct program_port) ports;
+    ARRAY(struct group_member) members;
+    ARRAY(struct program_group) groups;
+    ARRAY(struct program_route) routes;
+    ARRAY(struct flow_rule) rules;
+};
+
+/* Checks every index and range, so that a switch can trust them. The policy's name is not checked.
+ */
+bool program_check(const struct program *program, struct error *error);
+void program_free(struct program *program);
+
+json_t *program_to_json(const struct program *program);
+/* A checked program, or NULL. */
+struct program *program_from_json(const json_t *json, struct error *error);

@@ -1,0 +1,53 @@
+/* IP and MAC addresses, and their texts. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "wire/headers.h"
+
+/* An IPv4 address fills the first four bytes and leaves the rest zero. */
+struct ip_address {
+    uint8_t version; /* 4 or 6 */
+    uint8_t bytes[16];
+};
+
+struct ip_prefix {
+    struct ip_address address;
+    uint8_t length;
+};
+
+struct mac_address {
+    uint8_t bytes[MAC_BYTES];
+};
+
+/* By value, for use as in printf("%s", ip_address_text(&address).text). */
+struct address_text {
+    char text[52];
+};
+
+static inline struct ip_address ip_address_v4(uint32_t number)
+{
+    struct ip_address address = {.version = 4};
+
+    store_be32(address.bytes, number);
+    return address;
+}
+
+static inline unsigned ip_address_bits(const struct ip_address *address)
+{
+    return address->version == 4 ? 32 : 128;
+}
+
+/* Numeric order, IPv4 first; fits qsort() and bsearch(). */
+int ip_address_compare(const void *left, const void *right);
+bool ip_address_parse(const char *text, struct ip_address *address);
+struct address_text ip_address_text(const struct ip_address *address);
+
+/* Takes "10.1.0.0/16", or an address alone as the prefix of that one host. */
+bool ip_prefix_parse(const char *text, struct ip_prefix *prefix);
+struct address_text ip_prefix_text(const struct ip_prefix *prefix);
+
+/* The locally administered address of a node's port. */
+struct mac_address mac_of_port(uint32_t node, uint16_t port);
+bool mac_parse(const char *text, struct mac_address *mac);
+struct address_text mac_text(const struct mac_address *mac);
