@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 
+#define CSV_MAX_BYTES ((size_t)256 << 20)
+
 struct csv_column {
     const char *name;
     bool optional;
@@ -16,6 +18,11 @@ struct csv_column {
 /* Finds the header and the columns in it, in any order and letter case. */
 struct csv_reader *csv_open(const char *path, const struct csv_column *columns, size_t count,
                             struct error *error);
+/* The same from text that text_file_read() gave, which must outlast the reader. */
+struct csv_reader *csv_open_text(const char *path, const char *text,
+                                 const struct csv_column *columns, size_t count,
+                                 struct error *error);
+bool csv_has_column(const struct csv_reader *reader, size_t column);
 
 enum csv_status {
     CSV_ROW,

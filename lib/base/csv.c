@@ -1,0 +1,316 @@
+#include "base/csv.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/text_file.h"
+
+#define SEPARATORS ",;\t| "
+#define MAX_LINES_ABOVE_HEADER 100
+#define ABSENT SIZE_MAX
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+struct csv_reader {
+    char *path;
+    char *owned_text;
+    const char *at;
+    size_t line;     /* of `at` */
+    size_t row_line; /* where the row last read began */
+    char separator;
+    struct csv_column *columns;
+    size_t column_count;
+    size_t *places; /* of each column in a row, or ABSENT */
+    size_t header_width;
+    ARRAY(char) letters;  /* the row's fields, each with its terminator */
+    ARRAY(size_t) starts; /* of each field in `letters` */
+};
+
+static const char *field_at(const struct csv_reader *reader, size_t place)
+{
+    return place < reader->starts.count ? reader->letters.items + reader->starts.items[place] : "";
+}
+
+/* How many bytes of blank space start the text: 0, or one character's. */
+static size_t blank_length(const char *text)
+{
+    if (text[0] == ' ' || text[0] == '\t')
+        return 1;
+    return strncmp(text, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
+}
+
+static void skip_blanks(struct csv_reader *reader)
+{
+    while (blank_length(reader->at) && (*reader->at != '\t' || reader->separator != '\t'))
+        reader->at += blank_length(reader->at);
+}
+
+/* False if the closing quote is missing. */
+static bool take_quoted(struct csv_reader *reader)
+{
+    for (reader->at++; *reader->at; reader->at++) {
+        if (*reader->at == '"' && *++reader->at != '"')
+            return true;
+        reader->line += *reader->at == '\n';
+        ARRAY_PUSH(&reader->letters, *reader->at);
+    }
+    return false;
+}
+
+static void trim_last_field(struct csv_reader *reader)
+{
+    size_t *start = &reader->starts.items[reader->starts.count - 1];
+    char *end = reader->letters.items + *start;
+
+    for (char *at = end; *at;) {
+        size_t blank = blank_length(at);
+
+        if (blank && at == reader->letters.items + *start)
+            *start += blank;
+        at += blank ? blank : 1;
+        if (!blank || end < reader->letters.items + *start)
+            end = at;
+    }
+    *end = '\0';
+}
+
+static bool take_field(struct csv_reader *reader)
+{
+    ARRAY_PUSH(&reader->starts, reader->letters.count);
+    skip_blanks(reader);
+
+    bool closed = *reader->at != '"' || take_quoted(reader);
+
+    for (; *reader->at && *reader->at != '\n' && *reader->at != reader->separator; reader->at++)
+        ARRAY_PUSH(&reader->letters, *reader->at);
+    ARRAY_PUSH(&reader->letters, '\0');
+    trim_last_field(reader);
+    return closed;
+}
+
+/* False if a quote is left open. */
+static bool take_row(struct csv_reader *reader)
+{
+    reader->letters.count = 0;
+    reader->starts.count = 0;
+    reader->row_line = reader->line;
+    while (take_field(reader)) {
+        if (*reader->at == '\0')
+            return true;
+        if (*reader->at++ == '\n') {
+            reader->line++;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The number of fields up to the last that holds anything. */
+static size_t row_width(const struct csv_reader *reader)
+{
+    size_t width = reader->starts.count;
+
+    while (width && !*field_at(reader, width - 1))
+        width--;
+    return width;
+}
+
+static const char *next_letter(const char *text)
+{
+    while (*text && !isalnum((unsigned char)*text))
+        text++;
+    return text;
+}
+
+/* Only letters and digits count, so "Start (ns)" names start_ns. */
+static bool same_name(const char *first, const char *second)
+{
+    for (;; first++, second++) {
+        first = next_letter(first);
+        second = next_letter(second);
+        if (tolower((unsigned char)*first) != tolower((unsigned char)*second))
+            return false;
+        if (!*first)
+            return true;
+    }
+}
+
+static size_t find_name(const struct csv_reader *reader, const char *name, size_t from)
+{
+    for (size_t place = from; place < reader->starts.count; place++)
+        if (same_name(field_at(reader, place), name))
+            return place;
+    return ABSENT;
+}
+
+/* Takes the row as the header, and returns how many required columns it lacks. */
+static size_t place_columns(struct csv_reader *reader, const char **missing)
+{
+    size_t lacking = 0;
+
+    reader->header_width = row_width(reader);
+    for (size_t i = 0; i < reader->column_count; i++) {
+        reader->places[i] = find_name(reader, reader->columns[i].name, 0);
+        if (reader->places[i] == ABSENT && !reader->columns[i].optional && lacking++ == 0)
+            *missing = reader->columns[i].name;
+    }
+    return lacking;
+}
+
+static bool check_unique(const struct csv_reader *reader, struct error *error)
+{
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (reader->places[i] != ABSENT &&
+            find_name(reader, reader->columns[i].name, reader->places[i] + 1) != ABSENT)
+            return BAD_INPUT(error, "%s:%zu: two columns are named %s", reader->path,
+                             reader->row_line, reader->columns[i].name);
+    return true;
+}
+
+static bool no_header(const struct csv_reader *reader, const char *missing, struct error *error)
+{
+    error_set(error, ERROR_BAD_INPUT, "%s: no column is named %s; the header should be ",
+              reader->path, missing);
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (!reader->columns[i].optional)
+            error_set(error, ERROR_BAD_INPUT, "%s%s%s", error->message, i ? "," : "",
+                      reader->columns[i].name);
+    return false;
+}
+
+/* The header is the first line that, cut at some separator, has every required column. */
+static bool find_header(struct csv_reader *reader, const char *text, struct error *error)
+{
+    const char *nearest_missing = reader->columns[0].name;
+    size_t least_lacking = SIZE_MAX;
+
+    for (size_t line = 1; *text && line <= MAX_LINES_ABOVE_HEADER; line++) {
+        for (const char *separator = SEPARATORS; *separator; separator++) {
+            const char *missing = NULL;
+
+            reader->at = text;
+            reader->line = line;
+            reader->separator = *separator;
+
+            size_t lacking = take_row(reader) ? place_columns(reader, &missing) : SIZE_MAX;
+
+            if (lacking == 0)
+                return check_unique(reader, error);
+            if (lacking < least_lacking) {
+                least_lacking = lacking;
+                nearest_missing = missing;
+            }
+        }
+        text = strchrnul(text, '\n');
+        text += *text == '\n';
+    }
+    return no_header(reader, nearest_missing, error);
+}
+
+struct csv_reader *csv_open_text(const char *path, const char *text,
+                                 const struct csv_column *columns, size_t count,
+                                 struct error *error)
+{
+    struct csv_reader *reader = memory_zeroed(1, sizeof(*reader));
+
+    reader->path = text_copy(path);
+    reader->columns = memory_copy(columns, count, sizeof(*columns));
+    reader->column_count = count;
+    reader->places = memory_zeroed(count, sizeof(*reader->places));
+    if (find_header(reader, text, error))
+        return reader;
+    csv_close(reader);
+    return NULL;
+}
+
+struct csv_reader *csv_open(const char *path, const struct csv_column *columns, size_t count,
+                            struct error *error)
+{
+    char *text = text_file_read(path, CSV_MAX_BYTES, error);
+    struct csv_reader *reader = text ? csv_open_text(path, text, columns, count, error) : NULL;
+
+    if (reader)
+        reader->owned_text = text;
+    else
+        free(text);
+    return reader;
+}
+
+bool csv_has_column(const struct csv_reader *reader, size_t column)
+{
+    return reader->places[column] != ABSENT;
+}
+
+/* Files that were joined have their header again. */
+static bool repeats_header(const struct csv_reader *reader)
+{
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (csv_has_column(reader, i) &&
+            !same_name(field_at(reader, reader->places[i]), reader->columns[i].name))
+            return false;
+    return true;
+}
+
+static enum csv_status bad_row(const struct csv_reader *reader, struct error *error)
+{
+    error_prefix(error, "%s:%zu: ", reader->path, reader->row_line);
+    return CSV_ERROR;
+}
+
+enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct error *error)
+{
+    do {
+        if (!*reader->at)
+            return CSV_END;
+        if (!take_row(reader)) {
+            error_set(error, ERROR_BAD_INPUT, "a quote is never closed");
+            return bad_row(reader, error);
+        }
+    } while (row_width(reader) == 0 || *field_at(reader, 0) == '#' || repeats_header(reader));
+
+    if (row_width(reader) > reader->header_width) {
+        error_set(error, ERROR_BAD_INPUT,
+                  "the row has %zu fields and the header %zu; quote a value that holds '%c'",
+                  row_width(reader), reader->header_width, reader->separator);
+        return bad_row(reader, error);
+    }
+    for (size_t i = 0; i < reader->column_count; i++)
+        fields[i] = field_at(reader, reader->places[i]);
+    return CSV_ROW;
+}
+
+void csv_blame(const struct csv_reader *reader, size_t column, struct error *error)
+{
+    error_prefix(error, "%s:%zu: %s: ", reader->path, reader->row_line,
+                 reader->columns[column].name);
+}
+
+void csv_close(struct csv_reader *reader)
+{
+    if (!reader)
+        return;
+    free(reader->path);
+    free(reader->owned_text);
+    free(reader->columns);
+    free(reader->places);
+    free(reader->letters.items);
+    free(reader->starts.items);
+    free(reader);
+}
+
+void csv_write_text(FILE *out, const char *text)
+{
+    char first = text[strspn(text, " \t\r\n")];
+    bool formula = first && strchr("=+-@", first);
+    bool quoted = formula || strpbrk(text, ",;\t\"\r\n");
+
+    if (quoted)
+        fputs(formula ? "\"'" : "\"", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', out);
+        fputc(*text, out);
+    }
+    if (quoted)
+        fputc('"', out);
+}
