@@ -28,3 +28,9 @@ struct quantity format_size(uint64_t bytes);
 struct quantity format_rate(uint64_t bps);
 struct quantity format_time(time_ps time);
 struct quantity format_count(uint64_t count);
+
+/* Texts that parse back to exactly the same value: "4MiB", "400Gbps", "1500ns", "0.2". */
+struct quantity exact_size(uint64_t bytes);
+struct quantity exact_rate(uint64_t bps);
+struct quantity exact_time(time_ps time);
+struct quantity exact_number(double number);

@@ -1,0 +1,334 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_DIGITS 24
+#define MAX_EXPONENT 400
+#define TOO_LARGE (~(__uint128_t)0)
+
+/* A number as written, `digits` times ten to the `exponent`, so that 0.001ms is exactly 1us. */
+struct decimal {
+    __uint128_t digits;
+    int exponent;
+    int significant;
+    int commas;
+    int decimals;
+    bool is_scientific;
+    char unit[16]; /* all that follows the number, less its spaces */
+};
+
+struct unit {
+    const char *name;
+    uint64_t scale;
+};
+
+static bool is_digit(char letter)
+{
+    return letter >= '0' && letter <= '9';
+}
+
+/* Also passes the no-break and thin spaces that word processors put before a unit. */
+static const char *skip_spaces(const char *at)
+{
+    for (;;) {
+        if (isspace((unsigned char)*at))
+            at++;
+        else if (strncmp(at, "\u00a0", 2) == 0)
+            at += 2;
+        else if (strncmp(at, "\u202f", 3) == 0 || strncmp(at, "\u2009", 3) == 0)
+            at += 3;
+        else
+            return at;
+    }
+}
+
+static void add_digit(struct decimal *number, char digit)
+{
+    if (number->significant == MAX_DIGITS) {
+        number->exponent++;
+        return;
+    }
+    number->digits = number->digits * 10 + (unsigned)(digit - '0');
+    number->significant += number->digits != 0;
+}
+
+/* Takes groups of three, as in 1,000,000 or 1_000_000. */
+static const char *read_whole_part(const char *at, struct decimal *number)
+{
+    bool may_group = *at != '0' && is_digit(*at) && strspn(at, "0123456789") <= 3;
+
+    for (;; at++) {
+        if (is_digit(*at))
+            add_digit(number, *at);
+        else if (may_group && (*at == ',' || *at == '_') && strspn(at + 1, "0123456789") == 3)
+            number->commas += *at == ',';
+        else
+            return at;
+    }
+}
+
+static const char *read_fraction(const char *at, struct decimal *number)
+{
+    if (*at != '.')
+        return at;
+    for (at++; is_digit(*at); at++) {
+        add_digit(number, *at);
+        number->exponent--;
+        number->decimals++;
+    }
+    return at;
+}
+
+static const char *read_exponent(const char *at, struct decimal *number)
+{
+    char *end = NULL;
+
+    if ((*at != 'e' && *at != 'E') || !is_digit(at[at[1] == '+' || at[1] == '-' ? 2 : 1]))
+        return at;
+    number->exponent +=
+        (int)fmax(-MAX_EXPONENT, fmin(MAX_EXPONENT, (double)strtol(at + 1, &end, 10)));
+    number->is_scientific = true;
+    return end;
+}
+
+static void read_unit(const char *at, struct decimal *number)
+{
+    size_t length = 0;
+
+    for (at = skip_spaces(at); *at && length < sizeof(number->unit) - 1; at = skip_spaces(at + 1))
+        number->unit[length++] = *at;
+}
+
+static bool read_decimal(const char *text, const char *example, struct decimal *number,
+                         struct error *error)
+{
+    const char *at = skip_spaces(text);
+
+    *number = (struct decimal){0};
+    if (*at == '-' && (is_digit(at[1]) || at[1] == '.'))
+        return BAD_INPUT(error, "\"%.60s\" is negative", text);
+    at += *at == '+';
+    if (!is_digit(at[*at == '.']))
+        return BAD_INPUT(error, "\"%.60s\" is not %s", text, example);
+    read_unit(read_exponent(read_fraction(read_whole_part(at, number), number), number), number);
+    if (number->unit[0] == ',' || (number->commas == 1 && number->unit[0] && !number->decimals))
+        return BAD_INPUT(error, "\"%.60s\" has a comma; write a decimal point, or only digits",
+                         text);
+    return true;
+}
+
+/* Rounded to the nearest whole number; `is_exact` says whether that changed nothing. */
+static __uint128_t scaled(const struct decimal *number, uint64_t scale, bool *is_exact)
+{
+    __uint128_t value = 0;
+    unsigned dropped = 0;
+
+    *is_exact = true;
+    if (__builtin_mul_overflow(number->digits, scale, &value))
+        return TOO_LARGE;
+    for (int i = 0; i < number->exponent; i++)
+        if (__builtin_mul_overflow(value, 10, &value))
+            return TOO_LARGE;
+    for (int i = 0; i > number->exponent; i--, value /= 10) {
+        dropped = (unsigned)(value % 10);
+        *is_exact = *is_exact && dropped == 0;
+    }
+    return value + (dropped >= 5);
+}
+
+static bool whole_number(const char *text, const struct decimal *number, __uint128_t *value,
+                         struct error *error)
+{
+    bool is_exact = false;
+
+    *value = scaled(number, 1, &is_exact);
+    if (!is_exact)
+        return BAD_INPUT(error, "\"%.60s\" is not a whole number", text);
+    if (number->decimals == 3 && !number->is_scientific && *value > 0 && *value < 1000)
+        return BAD_INPUT(error, "\"%.60s\" could mean thousands; write only digits", text);
+    return true;
+}
+
+/* 0 when the table, which ends with a NULL name, does not have it. */
+static uint64_t scale_of(const struct unit *units, const char *name)
+{
+    while (units->name && strcasecmp(units->name, name) != 0)
+        units++;
+    return units->scale;
+}
+
+/* The power that k, M, G, T or P stands for, or 0. */
+static unsigned power_of_prefix(char letter)
+{
+    const char *prefixes = "kmgtp";
+    const char *found = letter ? strchr(prefixes, tolower((unsigned char)letter)) : NULL;
+
+    return found ? (unsigned)(found - prefixes) + 1 : 0;
+}
+
+static uint64_t raised(uint64_t base, unsigned power)
+{
+    uint64_t result = 1;
+
+    while (power--)
+        result *= base;
+    return result;
+}
+
+static uint64_t size_scale(const char *unit)
+{
+    static const struct unit plain[] = {{"", 1}, {"B", 1}, {"byte", 1}, {"bytes", 1}, {0}};
+    static const struct unit bases[] = {{"", 1024}, {"i", 1024}, {"iB", 1024}, {"B", 1000}, {0}};
+    unsigned power = power_of_prefix(unit[0]);
+
+    if (!power)
+        return scale_of(plain, unit);
+    /* "Mb" is megabits, though "mb" is only a lazy "MB". */
+    if (isupper((unsigned char)unit[0]) && strcmp(unit + 1, "b") == 0)
+        return 0;
+    return raised(scale_of(bases, unit + 1), power);
+}
+
+bool parse_size(const char *text, uint64_t *bytes, struct error *error)
+{
+    struct decimal number;
+    bool is_exact = false;
+
+    if (!read_decimal(text, "a size, such as 4MiB", &number, error))
+        return false;
+
+    uint64_t scale = size_scale(number.unit);
+    __uint128_t value = scaled(&number, scale, &is_exact);
+
+    if (!scale)
+        return BAD_INPUT(
+            error, "\"%.60s\" is not in a unit of size; use B, KB, MB, GB, KiB, MiB or GiB", text);
+    if (scale == 1 && !whole_number(text, &number, &value, error))
+        return false;
+    if (value > INT64_MAX)
+        return BAD_INPUT(error, "\"%.60s\" is too large", text);
+    if (value == 0 && !is_exact)
+        return BAD_INPUT(error, "\"%.60s\" is less than a byte", text);
+    *bytes = (uint64_t)value;
+    return true;
+}
+
+static uint64_t rate_scale(const char *unit)
+{
+    static const struct unit bits[] = {
+        {"", 1},       {"b", 1},       {"bps", 1},      {"b/s", 1}, {"bit", 1}, {"bit/s", 1},
+        {"bits/s", 1}, {"bit/sec", 1}, {"bits/sec", 1}, {"bE", 1},  {0}};
+    unsigned power = power_of_prefix(unit[0]);
+    const char *rest = unit + (power > 0);
+
+    if (strcmp(rest, "B/s") == 0 || strcmp(rest, "Bps") == 0)
+        return 8 * raised(1000, power);
+    /* Any other capital B, as in "400GB", could be bits or bytes. */
+    return rest[0] == 'B' ? 0 : scale_of(bits, rest) * raised(1000, power);
+}
+
+bool parse_rate(const char *text, uint64_t *bps, struct error *error)
+{
+    struct decimal number;
+    bool is_exact = false;
+
+    if (!read_decimal(text, "a rate, such as 400Gbps", &number, error))
+        return false;
+    if (!number.unit[0])
+        return BAD_INPUT(error, "\"%.60s\" has no unit; write %.60s%s", text, text,
+                         scaled(&number, 1, &is_exact) < 100000 ? "Gbps" : "bps");
+
+    uint64_t scale = rate_scale(number.unit);
+    __uint128_t value = scaled(&number, scale, &is_exact);
+
+    if (!scale)
+        return BAD_INPUT(
+            error, "\"%.60s\" is not in a unit of rate; use Mbps, Gbps or Tbps, or GB/s for bytes",
+            text);
+    if (value < RATE_MIN_BPS || value > RATE_MAX_BPS)
+        return BAD_INPUT(error, "\"%.60s\" is not between %s and %s", text,
+                         exact_rate(RATE_MIN_BPS).text, exact_rate(RATE_MAX_BPS).text);
+    *bps = (uint64_t)value;
+    return true;
+}
+
+bool parse_time(const char *text, time_ps *time, struct error *error)
+{
+    static const struct unit units[] = {{"ps", 1},
+                                        {"ns", PS_PER_NS},
+                                        {"nsec", PS_PER_NS},
+                                        {"us", PS_PER_US},
+                                        {"usec", PS_PER_US},
+                                        {"\u00b5s", PS_PER_US},
+                                        {"\u03bcs", PS_PER_US},
+                                        {"ms", PS_PER_MS},
+                                        {"msec", PS_PER_MS},
+                                        {"s", PS_PER_S},
+                                        {"sec", PS_PER_S},
+                                        {"min", 60 * PS_PER_S},
+                                        {"h", 3600 * PS_PER_S},
+                                        {0}};
+    struct decimal number;
+    bool is_exact = false;
+
+    if (!read_decimal(text, "a time, such as 50us", &number, error))
+        return false;
+    if (!number.unit[0] && number.digits)
+        return BAD_INPUT(error, "\"%.60s\" has no unit; write %.60sus, or ns, ms or s", text, text);
+
+    uint64_t scale = number.unit[0] ? scale_of(units, number.unit) : 1;
+    __uint128_t value = scaled(&number, scale, &is_exact);
+
+    if (!scale)
+        return BAD_INPUT(error, "\"%.60s\" is not in a unit of time; use ps, ns, us, ms or s",
+                         text);
+    if (value > (__uint128_t)TIME_MAX)
+        return BAD_INPUT(error, "\"%.60s\" is more than 26 days", text);
+    if (value == 0 && !is_exact)
+        return BAD_INPUT(error, "\"%.60s\" is less than a picosecond", text);
+    *time = (time_ps)value;
+    return true;
+}
+
+bool parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error)
+{
+    struct decimal number;
+    __uint128_t value = 0;
+
+    if (!read_decimal(text, "a whole number", &number, error))
+        return false;
+    if (number.unit[0])
+        return BAD_INPUT(error, "\"%.60s\" is not a whole number", text);
+    if (!whole_number(text, &number, &value, error))
+        return false;
+    if (value < min || value > max)
+        return BAD_INPUT(error, "\"%.60s\" is not between %s and %s", text, format_count(min).text,
+                         format_count(max).text);
+    *count = (uint64_t)value;
+    return true;
+}
+
+bool parse_number(const char *text, double *number, struct error *error)
+{
+    const uint64_t half = UINT64_C(1000000000000);
+    struct decimal written;
+    char plain[64];
+
+    if (!read_decimal(text, "a number", &written, error))
+        return false;
+
+    bool is_percent = strcmp(written.unit, "%") == 0;
+
+    if ((written.unit[0] && !is_percent) || (written.commas == 1 && !written.decimals))
+        return BAD_INPUT(error, "\"%.60s\" is not a number, such as 0.2 or 20%%", text);
+    /* strtod() rounds correctly, so that 20% is the very same number as 0.2. */
+    snprintf(plain, sizeof(plain), "%" PRIu64 "%012" PRIu64 "e%d",
+             (uint64_t)(written.digits / half), (uint64_t)(written.digits % half),
+             written.exponent - (is_percent ? 2 : 0));
+    *number = strtod(plain, NULL);
+    return isfinite(*number) || BAD_INPUT(error, "\"%.60s\" is too large", text);
+}
