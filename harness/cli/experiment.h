@@ -1,0 +1,20 @@
+/* What `run` and `replay` both do: check every combination, run each, and report. */
+#pragma once
+
+#include "cli/run_options.h"
+#include "workload/recording.h"
+
+struct experiment {
+    const struct run_options *options;
+    const char *scenario_name; /* its path, unless there is a text */
+    const char *scenario_text;
+
+    /* For a replay; `recording` is NULL otherwise. */
+    const struct recording *recording;
+    struct replay_options replay;
+    const char *placement_rule;
+    const char *hosts_path;
+};
+
+/* Prints the result, or what went wrong, and returns the exit status. */
+int experiment_run(const struct experiment *experiment);

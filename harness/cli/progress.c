@@ -1,0 +1,83 @@
+#include "cli/progress.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BAR_FULL "########################"
+#define BAR_COLUMNS ((int)sizeof(BAR_FULL) - 1)
+#define FIRST_DRAW_S 0.25
+#define REDRAW_S 0.1
+/* Before this, too little has happened to guess the time left from. */
+#define ESTIMATE_AFTER_S 1
+#define ERASE_LINE "\r\033[K"
+
+static double wall_s(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static int terminal_columns(void)
+{
+    struct winsize size;
+
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+struct progress progress_start(void)
+{
+    const char *terminal = getenv("TERM");
+    double now_s = wall_s();
+
+    return (struct progress){
+        .on_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
+        .started_s = now_s,
+        .next_draw_s = now_s + FIRST_DRAW_S,
+    };
+}
+
+static void write_time_left(char *out, size_t room, double spent_s, double done)
+{
+    if (spent_s < ESTIMATE_AFTER_S || done <= 0)
+        return;
+
+    double left_s = ceil(spent_s * (1 - done) / done);
+
+    if (left_s < 100)
+        snprintf(out, room, "%.0f s left  ", left_s);
+    else if (left_s < 6000)
+        snprintf(out, room, "%.0f min left  ", left_s / 60);
+    else
+        snprintf(out, room, "%.3g h left  ", left_s / 3600);
+}
+
+void progress_show(struct progress *progress, const char *label, double done)
+{
+    if (!progress->on_terminal || wall_s() < progress->next_draw_s)
+        return;
+
+    char time_left[32] = "";
+    char line[256];
+
+    done = fmin(fmax(done, 0), 1);
+    write_time_left(time_left, sizeof(time_left), wall_s() - progress->started_s, done);
+    snprintf(line, sizeof(line), "[%-*.*s] %3.0f%%  %s%s", BAR_COLUMNS, (int)(done * BAR_COLUMNS),
+             BAR_FULL, floor(done * 100), time_left, label);
+    fprintf(stderr, ERASE_LINE "%.*s", terminal_columns() - 1, line);
+    progress->drawn = true;
+    progress->next_draw_s = wall_s() + REDRAW_S;
+}
+
+void progress_clear(struct progress *progress)
+{
+    if (progress->drawn)
+        fputs(ERASE_LINE, stderr);
+    progress->drawn = false;
+}

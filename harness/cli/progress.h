@@ -1,0 +1,17 @@
+/* A progress bar on standard error. It shows only on a terminal, and only for slow work. */
+#pragma once
+
+#include <stdbool.h>
+
+struct progress {
+    bool on_terminal;
+    bool drawn;
+    double started_s;
+    double next_draw_s;
+};
+
+struct progress progress_start(void);
+/* `done` runs from 0 to 1. */
+void progress_show(struct progress *progress, const char *label, double done);
+/* Rubs the bar out, so that something else can be printed. */
+void progress_clear(struct progress *progress);

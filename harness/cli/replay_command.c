@@ -1,0 +1,257 @@
+#include <string.h>
+
+#include "cli/experiment.h"
+#include "cli/interrupt.h"
+#include "cli/progress.h"
+#include "report/result_folder.h"
+
+#define MAX_LOOPS 1000000
+#define MAX_COPIES 65536
+#define MAX_FACTOR 1e9
+
+struct replay_arguments {
+    struct run_options options;
+    struct recording_options reading;
+    struct experiment experiment;
+    char **captures;
+    size_t capture_count;
+    bool multiplier_given;
+    bool gaps_given;
+};
+
+enum {
+    OPTION_FABRIC = 0x300,
+    OPTION_MODE,
+    OPTION_TOPSPEED,
+    OPTION_MULTIPLIER,
+    OPTION_LOOP,
+    OPTION_GAPS,
+    OPTION_COPIES,
+    OPTION_ONLY,
+    OPTION_FILTER,
+    OPTION_DSCP,
+    OPTION_PLACEMENT,
+    OPTION_HOSTS,
+};
+
+static const struct argp_option option_list[] = {
+    {NULL, 0, NULL, 0, "The traffic:", 1},
+    {"mode", OPTION_MODE, "MODE", 0,
+     "`frames' sends each recorded frame (the default); `messages' recovers the messages and "
+     "sends them from RoCE hosts that react to the fabric",
+     0},
+    {"topspeed", OPTION_TOPSPEED, NULL, 0, "Frames: send back to back at link rate", 0},
+    {"multiplier", OPTION_MULTIPLIER, "X", 0, "Frames: send X times faster than recorded", 0},
+    {"gaps", OPTION_GAPS, "X", 0, "Messages: scale the hosts' own waits; 0 removes them", 0},
+    {"copies", OPTION_COPIES, "N", 0, "Messages: run N copies, each on hosts of its own", 0},
+    {"loop", OPTION_LOOP, "N", 0, "Send the capture N times", 0},
+    {"only", OPTION_ONLY, "roce|tcp", 0, "Take only this kind of traffic", 0},
+    {"filter", OPTION_FILTER, "EXPR", 0, "Take only what this libpcap filter matches", 0},
+    {"dscp", OPTION_DSCP, "N", 0, "Put all traffic in this class, ECN-capable", 0},
+    {NULL, 0, NULL, 0, "The fabric:", 2},
+    {"fabric", OPTION_FABRIC, "SCENARIO", 0, "The fabric (a 400G Clos sized to fit)", 0},
+    {"placement", OPTION_PLACEMENT, "RULE", 0,
+     "`packed' fills leaf after leaf (the default), `spread' goes round the leaves, and an IP "
+     "plan such as 10.{rail}.0.{domain} reads the addresses",
+     0},
+    {"hosts", OPTION_HOSTS, "FILE", 0, "Place addresses by a CSV of address,host", 0},
+    {0},
+};
+
+/* Which of two words the text is. */
+static const char *either(const struct argp_state *state, const char *option, const char *text,
+                          const char *first, const char *second)
+{
+    if (strcasecmp(text, first) == 0)
+        return first;
+    if (strcasecmp(text, second) != 0)
+        argp_error(state, "%s: \"%s\" is neither %s nor %s", option, text, first, second);
+    return second;
+}
+
+static void check_pacing(const struct argp_state *state, const struct replay_arguments *arguments)
+{
+    const struct replay_options *replay = &arguments->experiment.replay;
+    bool frames = arguments->reading.mode == REPLAY_FRAMES;
+
+    if (replay->topspeed && arguments->multiplier_given)
+        argp_error(state, "--topspeed and --multiplier contradict each other");
+    if (!frames && replay->topspeed)
+        argp_error(state, "--topspeed is for frames; for messages, --gaps 0 removes the waits");
+    if (!frames && arguments->multiplier_given)
+        argp_error(state, "--multiplier is for frames; for messages, --gaps scales the waits");
+    if (frames && arguments->gaps_given)
+        argp_error(state, "--gaps needs --mode messages; for frames, use --multiplier");
+    if (frames && replay->copies > 1)
+        argp_error(state, "--copies needs --mode messages");
+}
+
+static void check_arguments(const struct argp_state *state, struct replay_arguments *arguments)
+{
+    struct experiment *experiment = &arguments->experiment;
+    const char *folder = arguments->options.folder;
+
+    if (arguments->capture_count == 0)
+        argp_error(state, "name a capture file, or - for standard input");
+    for (size_t i = 0; folder && i < arguments->capture_count; i++)
+        if (result_folder_holds(folder, arguments->captures[i]))
+            argp_error(state, "-o %s would replace %s, the capture to replay", folder,
+                       arguments->captures[i]);
+    if (experiment->placement_rule && experiment->hosts_path)
+        argp_error(state, "--placement and --hosts contradict each other");
+    if (!experiment->placement_rule)
+        experiment->placement_rule = "packed";
+    check_pacing(state, arguments);
+}
+
+static error_t parse_traffic_option(int key, const char *text, const struct argp_state *state)
+{
+    struct replay_arguments *arguments = state->input;
+    struct replay_options *replay = &arguments->experiment.replay;
+
+    switch (key) {
+    case OPTION_MODE:
+        arguments->reading.mode = *either(state, "--mode", text, "frames", "messages") == 'f'
+                                      ? REPLAY_FRAMES
+                                      : REPLAY_MESSAGES;
+        break;
+    case OPTION_TOPSPEED:
+        replay->topspeed = true;
+        break;
+    case OPTION_MULTIPLIER:
+        replay->multiplier = option_number(state, "--multiplier", text, 1 / MAX_FACTOR, MAX_FACTOR);
+        arguments->multiplier_given = true;
+        break;
+    case OPTION_GAPS:
+        replay->gaps = option_number(state, "--gaps", text, 0, MAX_FACTOR);
+        arguments->gaps_given = true;
+        break;
+    case OPTION_COPIES:
+        replay->copies = (uint32_t)option_count(state, "--copies", text, 1, MAX_COPIES);
+        break;
+    case OPTION_LOOP:
+        replay->loops = (uint32_t)option_count(state, "--loop", text, 1, MAX_LOOPS);
+        break;
+    case OPTION_ONLY:
+        arguments->reading.only = either(state, "--only", text, "roce", "tcp");
+        break;
+    case OPTION_FILTER:
+        arguments->reading.filter = text;
+        break;
+    case OPTION_DSCP:
+        replay->dscp = (int)option_count(state, "--dscp", text, 0, DSCP_COUNT - 1);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static error_t parse_argument(int key, char *text, struct argp_state *state)
+{
+    struct replay_arguments *arguments = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &arguments->options;
+        break;
+    case OPTION_FABRIC:
+        arguments->experiment.scenario_name = text;
+        break;
+    case OPTION_PLACEMENT:
+        arguments->experiment.placement_rule = text;
+        break;
+    case OPTION_HOSTS:
+        arguments->experiment.hosts_path = text;
+        break;
+    case ARGP_KEY_ARGS:
+        arguments->captures = state->argv + state->next;
+        arguments->capture_count = (size_t)(state->argc - state->next);
+        break;
+    case ARGP_KEY_END:
+        check_arguments(state, arguments);
+        break;
+    default:
+        return parse_traffic_option(key, text, state);
+    }
+    return 0;
+}
+
+static const struct argp replay_argp = {
+    .options = option_list,
+    .parser = parse_argument,
+    .args_doc = "CAPTURE...",
+    .doc = "Send recorded traffic through a fabric. Captures are pcap or pcapng, compressed or "
+           "not; - is standard input.\v"
+           "Examples:\n"
+           "  railfab replay job.pcap --topspeed --placement spread --policy ecmp,flowlet\n"
+           "  railfab replay node*.pcap --mode messages --gaps 0 --fabric lab.yaml",
+    .children = (const struct argp_child[]){{&run_options_argp, 0, NULL, 0}, {0}},
+};
+
+static bool show_reading(void *context, double done)
+{
+    progress_show(context, "reading", done);
+    return true;
+}
+
+static struct recording *read_captures(const struct replay_arguments *arguments,
+                                       struct error *error)
+{
+    struct progress progress = progress_start();
+    struct recording_options reading = arguments->reading;
+    struct warnings warnings = {0};
+
+    reading.progress = show_reading;
+    reading.context = &progress;
+
+    struct recording *recording =
+        recording_read(arguments->captures, arguments->capture_count, &reading, &warnings, error);
+
+    progress_clear(&progress);
+    command_warn(&warnings, 0);
+    warnings_free(&warnings);
+    return recording;
+}
+
+static int replay(const struct replay_arguments *arguments, const struct recording *recording)
+{
+    const struct recording_facts *facts = recording_facts(recording);
+    struct experiment experiment = arguments->experiment;
+    char *default_fabric = NULL;
+
+    experiment.options = &arguments->options;
+    experiment.recording = recording;
+    if (!experiment.scenario_name) {
+        default_fabric = placement_default_fabric(facts->address_count * experiment.replay.copies);
+        experiment.scenario_name = "default fabric";
+        experiment.scenario_text = default_fabric;
+    }
+
+    int status = experiment_run(&experiment);
+
+    free(default_fabric);
+    return status;
+}
+
+int replay_command(int argc, char **argv)
+{
+    struct replay_arguments arguments = {
+        .experiment.replay = {.multiplier = 1, .loops = 1, .gaps = 1, .copies = 1, .dscp = -1},
+    };
+    struct recording *recording = NULL;
+    struct error error;
+
+    command_parse(&replay_argp, argc, argv, &arguments);
+    interrupt_exits();
+    /* Reading can take minutes, so a folder that will be refused is refused first. */
+    if (!arguments.options.folder || result_folder_check(arguments.options.folder, &error))
+        recording = read_captures(&arguments, &error);
+
+    int status = recording ? replay(&arguments, recording) : command_fail(&error);
+
+    if (recording)
+        recording_free(recording);
+    run_options_free(&arguments.options);
+    return status;
+}

@@ -1,0 +1,17 @@
+/* The regression gate: a result against an earlier one. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* From a result.json, or the folder that holds one. The caller frees it. */
+json_t *baseline_load(const char *path, struct error *error);
+/*
+ * Checks that the baseline has a completed time for `combination`, which has a `policy` and
+ * `settings`. A baseline of one combination stands for all.
+ */
+bool baseline_covers(const json_t *baseline, const json_t *combination, struct error *error);
+/* Adds `versus_baseline` to the result's summary; true if any entry is slower than tolerated. */
+bool baseline_compare(json_t *result, const json_t *baseline, double tolerance,
+                      struct warnings *warnings);

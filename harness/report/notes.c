@@ -1,0 +1,138 @@
+#include "report/notes.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "report/result.h"
+#include "report/summary.h"
+
+#define LINE_COLUMNS 100
+/* A replay is paced by its recording when the fabric adds less than this to the recorded span. */
+#define PACED_WITHIN 1.05
+
+static struct series all_runs(const json_t *result)
+{
+    const json_t *runs = result_field(result, "runs");
+
+    return (struct series){.runs = runs, .count = json_array_size(runs)};
+}
+
+static bool any_verdict_is(const json_t *result, const char *verdict)
+{
+    for (size_t i = 0; i < result_series_count(result); i++)
+        if (!strcmp(result_text(result_series(result, i).summary, "versus_fastest.verdict"),
+                    verdict))
+            return true;
+    return false;
+}
+
+static bool had_no_choice(const struct series *runs)
+{
+    struct sample choices = series_completed_sample(runs, "path_choices");
+
+    return choices.count > 1 && choices.max == 0;
+}
+
+static bool is_paced_by_recording(const struct series *runs)
+{
+    struct sample recorded = series_completed_sample(runs, "recorded_us");
+
+    return recorded.count &&
+           series_completed_sample(runs, "completion_us").max <= recorded.min * PACED_WITHIN;
+}
+
+static void note_ties(const json_t *result, struct warnings *notes)
+{
+    struct series runs = all_runs(result);
+    bool policies = summary_has_several_policies(result);
+
+    if (policies && had_no_choice(&runs))
+        warnings_add(notes, "The policies tie because no traffic had a choice of path. Put the "
+                            "hosts on different leaves (in a replay, --placement spread), with "
+                            "more than one way between them.");
+    if (is_paced_by_recording(&runs))
+        warnings_add(notes,
+                     "%s recorded times set the pace, not the fabric. To load the fabric, add "
+                     "--topspeed, a larger --multiplier, or --mode messages.",
+                     policies ? "The policies tie because the" : "The");
+}
+
+static void note_noise(const json_t *result, struct warnings *notes)
+{
+    struct series runs = all_runs(result);
+
+    if (any_verdict_is(result, "noise"))
+        warnings_add(notes,
+                     "Within noise: a t-test paired by seed cannot tell that difference from "
+                     "chance at 95%% confidence. More --seeds may settle it.");
+    if (any_verdict_is(result, "untested") && !is_paced_by_recording(&runs))
+        warnings_add(notes, "One seed cannot tell a real difference from a lucky hash. Add "
+                            "--seeds 5 to see the spread.");
+}
+
+static void note_lost_frames(const json_t *result, struct warnings *notes)
+{
+    struct series runs = all_runs(result);
+
+    if (series_sample(&runs, "packets.dropped").max > 0 &&
+        series_sample(&runs, "messages.count").max == 0)
+        warnings_add(notes, "Dropped frames are not sent again, so a run that lost some can look "
+                            "fast. With --mode messages the hosts recover them.");
+}
+
+static void note_lateness(const json_t *result, struct warnings *notes)
+{
+    struct series runs = all_runs(result);
+    struct sample late = series_sample(&runs, "cost.max_late_us");
+
+    if (late.count)
+        warnings_add(notes,
+                     "On the wall clock the fabric ran up to %s late. A larger --slowdown "
+                     "makes that matter less.",
+                     format_time(llround(late.max * (double)PS_PER_US)).text);
+}
+
+static void note_regressions(const json_t *result, struct warnings *notes)
+{
+    for (size_t i = 0; i < result_series_count(result); i++) {
+        const json_t *summary = result_series(result, i).summary;
+        const json_t *versus = result_field(summary, "versus_baseline");
+        char *label = combination_label(summary);
+
+        if (json_is_true(result_field(versus, "regressed")))
+            warnings_add(
+                notes, "Regression: %s is %.2f%% slower than the baseline; %g%% is allowed.", label,
+                100 * result_number(versus, "slower_by"), 100 * result_number(versus, "tolerance"));
+        free(label);
+    }
+}
+
+static void print_wrapped(const char *text, FILE *out)
+{
+    while (strlen(text) > LINE_COLUMNS) {
+        const char *space = memrchr(text, ' ', LINE_COLUMNS + 1);
+
+        if (!space)
+            break;
+        fprintf(out, "%.*s\n", (int)(space - text), text);
+        text = space + 1;
+    }
+    fprintf(out, "%s\n", text);
+}
+
+void notes_print(const json_t *result, FILE *out)
+{
+    struct warnings notes = {0};
+
+    note_ties(result, &notes);
+    note_noise(result, &notes);
+    note_lost_frames(result, &notes);
+    note_lateness(result, &notes);
+    note_regressions(result, &notes);
+    for (size_t i = 0; i < notes.lines.count; i++) {
+        fputc('\n', out);
+        print_wrapped(notes.lines.items[i], out);
+    }
+    warnings_free(&notes);
+}

@@ -1,0 +1,190 @@
+#include "report/result.h"
+
+#include <string.h>
+
+#include "base/text_file.h"
+#include "report/summary.h"
+
+#define RESULT_MAX_BYTES ((size_t)1 << 30)
+
+json_t *result_new(json_t *runs)
+{
+    json_t *result = memory_checked(json_pack("{si ss s[] so}", "format", RESULT_FORMAT, "version",
+                                              RAILFAB_VERSION, "summary", "runs", runs));
+
+    summary_fill(result);
+    return result;
+}
+
+static bool is_result(const json_t *document)
+{
+    const json_t *runs = json_object_get(document, "runs");
+
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        const json_t *run = json_array_get(runs, i);
+
+        if (!*result_text(run, "policy") || !*result_text(run, "status") ||
+            !json_is_object(result_field(run, "settings")) ||
+            !json_is_number(result_field(run, "completion_us")))
+            return false;
+    }
+    return json_array_size(runs) > 0 && result_number(document, "format") == RESULT_FORMAT;
+}
+
+json_t *result_load(const char *path, struct error *error)
+{
+    char *text = text_file_read(path, RESULT_MAX_BYTES, error);
+    json_error_t fault;
+
+    if (!text)
+        return NULL;
+
+    json_t *document = json_loads(text, 0, &fault);
+    json_t *result = NULL;
+
+    if (!document)
+        error_set(error, ERROR_BAD_INPUT, "%s:%d:%d: this is not a result.json: %s", path,
+                  fault.line, fault.column, fault.text);
+    else if (!is_result(document))
+        error_set(error, ERROR_BAD_INPUT, "%s: this is not a result.json of format %d", path,
+                  RESULT_FORMAT);
+    else
+        result = result_new(json_incref(json_object_get(document, "runs")));
+    json_decref(document);
+    free(text);
+    return result;
+}
+
+void result_write(const json_t *document, FILE *out)
+{
+    json_dumpf(document, out, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    fputc('\n', out);
+}
+
+json_t *result_field(const json_t *object, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    json_t *value = json_is_array(object) ? json_array_get(object, strtoul(path, NULL, 10))
+                                          : json_object_getn(object, path, length);
+
+    return path[length] ? result_field(value, path + length + 1) : value;
+}
+
+double result_number(const json_t *object, const char *path)
+{
+    return json_number_value(result_field(object, path));
+}
+
+const char *result_text(const json_t *object, const char *path)
+{
+    const char *text = json_string_value(result_field(object, path));
+
+    return text ? text : "";
+}
+
+bool run_is_completed(const json_t *run)
+{
+    return strcmp(result_text(run, "status"), "completed") == 0;
+}
+
+bool same_combination(const json_t *first, const json_t *second)
+{
+    return json_equal(result_field(first, "policy"), result_field(second, "policy")) &&
+           json_equal(result_field(first, "settings"), result_field(second, "settings"));
+}
+
+char *setting_text(const json_t *value)
+{
+    if (json_is_string(value))
+        return text_copy(json_string_value(value));
+    return memory_checked(json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+}
+
+char *combination_label(const json_t *entry)
+{
+    json_t *settings = result_field(entry, "settings");
+    char *label = text_copy(result_text(entry, "policy"));
+
+    for (void *at = json_object_iter(settings); at; at = json_object_iter_next(settings, at)) {
+        char *value = setting_text(json_object_iter_value(at));
+        char *longer =
+            text_format("%s%s%s=%s", label, *label ? ", " : "", json_object_iter_key(at), value);
+
+        free(value);
+        free(label);
+        label = longer;
+    }
+    return label;
+}
+
+size_t result_series_count(const json_t *result)
+{
+    return json_array_size(result_field(result, "summary"));
+}
+
+struct series result_series(const json_t *result, size_t index)
+{
+    json_t *summary = json_array_get(result_field(result, "summary"), index);
+
+    return (struct series){
+        .summary = summary,
+        .runs = result_field(result, "runs"),
+        .first = (size_t)result_number(summary, "first_run") - 1,
+        .count = (size_t)result_number(summary, "seeds"),
+    };
+}
+
+const json_t *series_run(const struct series *series, size_t index)
+{
+    return json_array_get(series->runs, series->first + index);
+}
+
+static struct sample sample_of(const struct series *series, const char *path, bool only_completed)
+{
+    struct sample sample = {0};
+
+    for (size_t i = 0; i < series->count; i++) {
+        const json_t *run = series_run(series, i);
+
+        if (json_is_number(result_field(run, path)) && (!only_completed || run_is_completed(run)))
+            sample_add(&sample, result_number(run, path));
+    }
+    return sample;
+}
+
+struct sample series_sample(const struct series *series, const char *path)
+{
+    return sample_of(series, path, false);
+}
+
+struct sample series_completed_sample(const struct series *series, const char *path)
+{
+    return sample_of(series, path, true);
+}
+
+/* Seeds count up, so a seed's run is found by its distance from the first. */
+static const json_t *run_with_seed(const struct series *series, double seed)
+{
+    double index = seed - result_number(series_run(series, 0), "seed");
+    const json_t *run =
+        index >= 0 && index < (double)series->count ? series_run(series, (size_t)index) : NULL;
+
+    return result_number(run, "seed") == seed ? run : NULL;
+}
+
+struct pairing series_pair(const struct series *series, const struct series *reference)
+{
+    struct pairing pairing = {0};
+
+    for (size_t i = 0; i < series->count; i++) {
+        const json_t *run = series_run(series, i);
+        const json_t *twin = run_with_seed(reference, result_number(run, "seed"));
+        double twin_us = result_number(twin, "completion_us");
+
+        if (run_is_completed(run) && run_is_completed(twin)) {
+            sample_add(&pairing.reference, twin_us);
+            sample_add(&pairing.differences, result_number(run, "completion_us") - twin_us);
+        }
+    }
+    return pairing;
+}
