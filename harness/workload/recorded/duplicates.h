@@ -1,0 +1,15 @@
+/*
+ * Tells a frame that was seen twice from one that was sent twice. Each place that watches a link
+ * sees each passing frame once, so a like frame at another place is a copy, and at the same place a
+ * new frame. The exception is a sender that numbers its packets: it never repeats an IP id so soon.
+ */
+#pragma once
+
+#include "workload/recorded/clocks.h"
+
+/* The directory and the clocks must outlive it. */
+struct duplicates *duplicates_create(const struct directory *directory,
+                                     const struct clocks *clocks);
+/* Each source's sightings must come together, in time order. */
+bool duplicates_is_copy(struct duplicates *duplicates, const struct sighting *sighting);
+void duplicates_free(struct duplicates *duplicates);

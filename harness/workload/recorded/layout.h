@@ -1,0 +1,38 @@
+/*
+ * A recording's file, and what is kept of it in memory. The file holds the spools or the script,
+ * then a table of extents, the addresses and a trailer. Only this program reads it.
+ */
+#pragma once
+
+#include "workload/recorded/merge.h"
+
+struct extent {
+    uint64_t place;
+    uint64_t bytes;
+};
+
+/* In a spool, this comes before each frame's captured bytes. */
+struct __attribute__((packed)) spool_header {
+    int64_t time_ns;
+    uint16_t captured;
+    uint16_t length;
+};
+
+struct recording_trailer {
+    uint64_t magic;
+    struct recording_facts facts; /* less its pointer */
+    int64_t first_ns;
+    uint64_t tables_place;
+};
+
+struct recording {
+    int fd;
+    struct recording_facts facts;
+    int64_t first_ns;
+    struct ip_address *addresses;
+    struct extent *spools; /* one for each address; empty in messages mode */
+    struct script *script; /* NULL in frames mode */
+};
+
+/* Appends each source's frames to `file`, and notes where they are. */
+void spools_write(struct merge *merge, struct scratch *file, struct extent *spools);

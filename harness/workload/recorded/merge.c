@@ -1,0 +1,114 @@
+#include "workload/recorded/merge.h"
+
+#include <sys/param.h>
+
+#include "base/units.h"
+#include "workload/recorded/duplicates.h"
+#include "workload/recorded/intake.h"
+#include "workload/recorded/sorter.h"
+
+/* 2 MiB: a run is sorted within the processor's cache. */
+#define RUN_SIGHTINGS 32768
+
+static bool prepare(struct merge *merge, struct error *error)
+{
+    merge->filter = capture_filter_create(merge->options.only, merge->options.filter, error);
+    merge->sorter = merge->filter ? sorter_create(RUN_SIGHTINGS, error) : NULL;
+    return merge->sorter &&
+           (merge->options.mode != REPLAY_FRAMES || scratch_open(&merge->frames, error));
+}
+
+static bool start_merging(struct merge *merge, struct error *error)
+{
+    clocks_align(&merge->clocks, &merge->directory);
+    directory_sort(&merge->directory);
+    merge->duplicates = duplicates_create(&merge->directory, &merge->clocks);
+    return scratch_flush(&merge->frames, error) &&
+           sorter_finish(merge->sorter, &merge->clocks, error);
+}
+
+struct merge *merge_read(char *const *paths, size_t count, const struct recording_options *options,
+                         struct warnings *warnings, struct error *error)
+{
+    struct merge *merge = memory_zeroed(1, sizeof(*merge));
+
+    merge->options = *options;
+    merge->name = count == 1 ? text_copy(capture_name(paths[0]))
+                             : text_format("%s and %zu more", capture_name(paths[0]), count - 1);
+    if (prepare(merge, error) && intake_files(merge, paths, count, warnings, error) &&
+        start_merging(merge, error))
+        return merge;
+    merge_free(merge);
+    return NULL;
+}
+
+static void count_kept(struct merge_counts *counts, const struct sighting *sighting)
+{
+    bool roce = sighting->transport == TRANSPORT_ROCE;
+
+    if (counts->kept++ == 0)
+        counts->first_ns = counts->last_ns = sighting->time_ns;
+    counts->first_ns = MIN(counts->first_ns, sighting->time_ns);
+    counts->last_ns = MAX(counts->last_ns, sighting->time_ns);
+    counts->kept_bytes += sighting->length;
+    counts->roce += roce;
+    counts->roce_in_class_0 += roce && sighting->payload > 0 && sighting->traffic_class >> 2 == 0;
+    counts->tcp += sighting->transport == TRANSPORT_TCP;
+    counts->marked += (sighting->traffic_class & ECN_MASK) == ECN_CE;
+}
+
+bool merge_next(struct merge *merge, struct sighting *sighting, bool *copy)
+{
+    if (++merge->given % PROGRESS_FRAMES == 0) {
+        double done = (double)(merge->given - 1) / (double)merge->sightings;
+
+        merge_report(merge, INTAKE_SHARE + (1 - INTAKE_SHARE) * done);
+    }
+    if (merge->stopped || !sorter_next(merge->sorter, sighting))
+        return false;
+    *copy = duplicates_is_copy(merge->duplicates, sighting);
+    if (*copy)
+        merge->counts.skipped[SKIP_DUPLICATE]++;
+    else
+        count_kept(&merge->counts, sighting);
+    return true;
+}
+
+bool merge_completed(const struct merge *merge, struct error *error)
+{
+    return !merge->stopped || FAILED(error, "interrupted while reading %s", merge->name);
+}
+
+char *merge_skipped_text(const struct merge *merge)
+{
+    char *text = text_copy("");
+
+    for (enum skip_reason reason = SKIP_NONE + 1; reason < SKIP_REASON_COUNT; reason++) {
+        if (merge->counts.skipped[reason] == 0)
+            continue;
+
+        char *longer = text_format("%s%s%s %s", text, text[0] ? ", " : "",
+                                   format_count(merge->counts.skipped[reason]).text,
+                                   skip_text(reason)->meaning);
+
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+void merge_free(struct merge *merge)
+{
+    if (merge->duplicates)
+        duplicates_free(merge->duplicates);
+    if (merge->sorter)
+        sorter_free(merge->sorter);
+    if (merge->filter)
+        capture_filter_free(merge->filter);
+    offload_cutter_free(&merge->cutter);
+    scratch_close(&merge->frames);
+    clocks_free(&merge->clocks);
+    directory_free(&merge->directory);
+    free(merge->name);
+    free(merge);
+}
