@@ -1,0 +1,23 @@
+/* Flow sizes as the ns-3 forks list them: `bytes cumulative` on each line, joined by straight
+ * lines. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct distribution_point {
+    uint64_t bytes;
+    double share; /* of flows that are no larger; 1 for the last point */
+};
+
+/* Free `points.items` when done, also after an error. */
+struct distribution {
+    ARRAY(struct distribution_point) points;
+};
+
+bool distribution_recognise(const char *text);
+bool distribution_read(struct distribution *distribution, const char *path, struct error *error);
+/* The size that this share of flows, from 0 up to 1, stays below. */
+uint64_t distribution_at(const struct distribution *distribution, double share);
+double distribution_mean(const struct distribution *distribution);

@@ -1,0 +1,96 @@
+#include <math.h>
+#include <string.h>
+
+#include "base/csv.h"
+#include "base/text_file.h"
+#include "base/units.h"
+#include "workload/file/distribution.h"
+#include "workload/file/flows.h"
+
+/* The first one also explains what is wrong with a file that none recognises. */
+static const struct flow_format *const formats[] = {
+    &csv_flow_format,
+    &htsim_flow_format,
+};
+
+bool flows_add(struct flow_list *list, struct flow flow, struct error *error)
+{
+    if (flow.source == flow.destination)
+        return BAD_INPUT(error, "host %u cannot send to itself", flow.source);
+    if (list->flows.count == FLOWS_MAX)
+        return BAD_INPUT(error, "there are more flows than the limit of %u", FLOWS_MAX);
+    ARRAY_PUSH(&list->flows, flow);
+    return true;
+}
+
+bool flows_parse_host(const char *text, const struct topology *topology, uint32_t *host,
+                      struct error *error)
+{
+    uint64_t number = 0;
+
+    if (!parse_count(text, 0, UINT32_MAX, &number, error))
+        number = topology_find(topology, text);
+    if (number >= topology->host_count)
+        return BAD_INPUT(error, "\"%.60s\" is not a host; the fabric's %u hosts are 0-%u", text,
+                         topology->host_count, topology->host_count - 1);
+    *host = (uint32_t)number;
+    return true;
+}
+
+bool flows_parse_start(const char *text, time_ps unit_ps, time_ps *start_ps, struct error *error)
+{
+    double number = 0;
+
+    if (strchr(text, '%'))
+        return BAD_INPUT(error, "\"%.60s\" is not a time", text);
+    if (!parse_number(text, &number, error))
+        return false;
+    if (number * (double)unit_ps > (double)TIME_MAX)
+        return BAD_INPUT(
+            error, "\"%.60s\" is past the limit of 26 days; count from the run's start", text);
+    *start_ps = llround(number * (double)unit_ps);
+    return true;
+}
+
+static const struct flow_format *format_of(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->recognise(text))
+            return formats[i];
+    return NULL;
+}
+
+static bool build_flows(struct job *job, const struct workload_entry *entry,
+                        const struct flow_format *format, const char *text, struct error *error)
+{
+    struct flow_list list = {0};
+    bool good = format->read(&list, text, entry, error) &&
+                (list.flows.count || BAD_INPUT(error, "%s has no flows", entry->spec->path)) &&
+                flows_to_job(job, &list, entry->spec, error);
+
+    free(list.flows.items);
+    free(list.triggers.items);
+    return good;
+}
+
+static bool build_from_text(struct job *job, const struct workload_entry *entry, const char *text,
+                            struct error *error)
+{
+    const struct flow_format *format = format_of(text);
+
+    if (format || !distribution_recognise(text))
+        return build_flows(job, entry, format ? format : formats[0], text, error);
+    return BAD_INPUT(error,
+                     "%s holds flow sizes, not flows; write {kind: poisson, path: ..., "
+                     "load: 30%%} to draw background traffic from it",
+                     entry->spec->path);
+}
+
+bool flow_file_build(struct job *job, const struct workload_entry *entry, struct error *error)
+{
+    char *text = text_file_read(entry->spec->path, CSV_MAX_BYTES, error);
+    bool built = text && build_from_text(job, entry, text, error);
+
+    free(text);
+    return built;
+}

@@ -1,0 +1,242 @@
+/* htsim's connection matrix (.cm): counts, then flows such as `0->13 start 0 size 4096`, and
+ * triggers. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/units.h"
+#include "workload/file/flows.h"
+#include "workload/file/words.h"
+
+#define NOT_GIVEN UINT64_MAX
+
+struct matrix {
+    struct words words;
+    const struct workload_entry *entry;
+    struct flow_list *list;
+    struct map trigger_places; /* by id */
+    uint64_t connections;
+};
+
+/* A flow as far as its line has been read. */
+struct flow_line {
+    struct flow flow;
+    uint64_t id;
+    bool is_message;
+};
+
+static bool is_count_line(const struct words *words)
+{
+    return words->count == 2 && (word_is(words, 0, "Nodes") || word_is(words, 0, "Connections") ||
+                                 word_is(words, 0, "Triggers") || word_is(words, 0, "Failures"));
+}
+
+static bool recognise(const char *text)
+{
+    struct words words = {.rest = text};
+
+    return words_next(&words) && (is_count_line(&words) || strstr(words.items[0], "->"));
+}
+
+static bool read_count(struct matrix *matrix, struct error *error)
+{
+    uint64_t count = 0;
+
+    if (!parse_count(matrix->words.items[1], 0, UINT32_MAX, &count, error))
+        return false;
+    if (word_is(&matrix->words, 0, "Connections"))
+        matrix->connections = count;
+    if (word_is(&matrix->words, 0, "Failures") && count > 0)
+        return BAD_INPUT(error, "link failures are not read from a flow file");
+    return true;
+}
+
+/* A flow may name a trigger before the line that declares it. */
+static bool parse_trigger_id(struct matrix *matrix, const char *text, uint32_t *trigger,
+                             struct error *error)
+{
+    uint64_t id = 0;
+
+    if (!parse_count(text, 0, UINT32_MAX, &id, error))
+        return false;
+
+    uint64_t *place = map_slot(&matrix->trigger_places, id);
+
+    if (*place == NO_TRIGGER) {
+        ARRAY_PUSH(&matrix->list->triggers, (struct trigger){.id = id});
+        *place = matrix->list->triggers.count;
+    }
+    *trigger = (uint32_t)*place;
+    return true;
+}
+
+static bool read_trigger_words(struct matrix *matrix, uint32_t *place, struct trigger *trigger,
+                               struct error *error)
+{
+    const struct words *words = &matrix->words;
+    bool good = true;
+
+    for (size_t i = 1; good && i < words->count; i++) {
+        bool has_value = i + 1 < words->count;
+
+        if (word_is(words, i, "id") && has_value)
+            good = parse_trigger_id(matrix, words->items[++i], place, error);
+        else if (word_is(words, i, "count") && has_value)
+            good =
+                parse_count(words->items[++i], 1, 2 * (uint64_t)FLOWS_MAX, &trigger->count, error);
+        else if (word_is(words, i, "oneshot") || word_is(words, i, "multishot"))
+            *trigger = (struct trigger){.one_by_one = word_is(words, i, "multishot"), .count = 1};
+        else if (!word_is(words, i, "barrier"))
+            good = BAD_INPUT(error, "\"%s\" has no place in a trigger", words->items[i]);
+    }
+    return good;
+}
+
+static bool read_trigger(struct matrix *matrix, struct error *error)
+{
+    struct trigger written = {0};
+    uint32_t place = NO_TRIGGER;
+
+    if (!read_trigger_words(matrix, &place, &written, error))
+        return false;
+    if (place == NO_TRIGGER || written.count == 0)
+        return BAD_INPUT(error, "a trigger is `trigger id K', then oneshot, multishot or "
+                                "`barrier count N'");
+
+    struct trigger *trigger = &matrix->list->triggers.items[place - 1];
+
+    if (trigger->count)
+        return BAD_INPUT(error, "trigger %" PRIu64 " is declared twice", trigger->id);
+    written.id = trigger->id;
+    *trigger = written;
+    return true;
+}
+
+static bool read_flow_key(struct matrix *matrix, const char *key, const char *value,
+                          struct flow_line *line, struct error *error)
+{
+    struct flow *flow = &line->flow;
+
+    if (strcasecmp(key, "id") == 0)
+        return parse_count(value, 0, UINT32_MAX - 1, &line->id, error);
+    if (strcasecmp(key, "size") == 0)
+        return parse_size(value, &flow->bytes, error);
+    if (strcasecmp(key, "start") == 0)
+        return flows_parse_start(value, 1, &flow->start_ps, error);
+    if (strcasecmp(key, "trigger") == 0)
+        return parse_trigger_id(matrix, value, &flow->started_by, error);
+    if (strcasecmp(key, "send_done_trigger") == 0)
+        return parse_trigger_id(matrix, value, &flow->when_acked, error);
+    if (strcasecmp(key, "recv_done_trigger") == 0)
+        return parse_trigger_id(matrix, value, &flow->when_arrived, error);
+    if (strcasecmp(key, "prio") != 0)
+        return BAD_INPUT(error, "\"%s\" is not a keyword of a flow", key);
+    warnings_add(matrix->entry->warnings, "%s: `prio' is not used; the entry's dscp sets the class",
+                 matrix->words.path);
+    return true;
+}
+
+static bool read_flow_keys(struct matrix *matrix, size_t first, struct flow_line *line,
+                           struct error *error)
+{
+    const struct words *words = &matrix->words;
+
+    for (size_t i = first; i < words->count; i++) {
+        const char *key = words->items[i];
+
+        if (word_is(words, i, "msg")) {
+            line->is_message = true;
+            i += word_is_number(words, i + 1);
+        } else if (++i == words->count) {
+            return BAD_INPUT(error, "\"%s\" has no value", key);
+        } else if (!read_flow_key(matrix, key, words->items[i], line, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Reads `0->13`, with or without spaces, and says how many words that took. */
+static bool read_ends(const struct matrix *matrix, struct flow *flow, size_t *taken,
+                      struct error *error)
+{
+    const struct words *words = &matrix->words;
+    const struct topology *topology = matrix->entry->topology;
+    char ends[WORDS_MAX_LINE] = "";
+
+    for (*taken = 0; *taken < words->count && *taken < 3; ++*taken) {
+        char *arrow = NULL;
+
+        strncat(ends, words->items[*taken], sizeof(ends) - strlen(ends) - 1);
+        arrow = strstr(ends, "->");
+        if (arrow && arrow[2]) {
+            *arrow = '\0';
+            ++*taken;
+            return flows_parse_host(ends, topology, &flow->source, error) &&
+                   flows_parse_host(arrow + 2, topology, &flow->destination, error);
+        }
+    }
+    return BAD_INPUT(error, "\"%s\" is not a count, a trigger, or a flow such as 0->1",
+                     words->items[0]);
+}
+
+static bool read_flow(struct matrix *matrix, struct error *error)
+{
+    struct flow_line line = {
+        .flow = {.bytes = NOT_GIVEN, .start_ps = TIME_NEVER, .line = (uint32_t)matrix->words.line}};
+    struct flow *flow = &line.flow;
+    size_t taken = 0;
+
+    if (!read_ends(matrix, flow, &taken, error) || !read_flow_keys(matrix, taken, &line, error))
+        return false;
+    if (flow->bytes == NOT_GIVEN)
+        return BAD_INPUT(error, "the flow has no size");
+    if ((flow->start_ps == TIME_NEVER) == (flow->started_by == NO_TRIGGER))
+        return BAD_INPUT(error, "a flow needs either a start or a trigger");
+    if (flow->started_by != NO_TRIGGER)
+        flow->start_ps = 0;
+    if (line.is_message)
+        flow->shared = (uint32_t)line.id + 1;
+    return flows_add(matrix->list, *flow, error);
+}
+
+static bool read_line(struct matrix *matrix, struct error *error)
+{
+    if (is_count_line(&matrix->words))
+        return read_count(matrix, error);
+    return word_is(&matrix->words, 0, "trigger") ? read_trigger(matrix, error)
+                                                 : read_flow(matrix, error);
+}
+
+static bool check_whole(const struct matrix *matrix, struct error *error)
+{
+    const struct flow_list *list = matrix->list;
+
+    if (matrix->connections != NOT_GIVEN && matrix->connections != list->flows.count)
+        return BAD_INPUT(error, "%s: it says `Connections %" PRIu64 "', but has %zu",
+                         matrix->words.path, matrix->connections, list->flows.count);
+    for (size_t i = 0; i < list->triggers.count; i++)
+        if (list->triggers.items[i].count == 0)
+            return BAD_INPUT(error, "%s: trigger %" PRIu64 " is used, but never declared",
+                             matrix->words.path, list->triggers.items[i].id);
+    return true;
+}
+
+static bool read_flows(struct flow_list *list, const char *text, const struct workload_entry *entry,
+                       struct error *error)
+{
+    struct matrix matrix = {
+        .words = {.path = entry->spec->path, .rest = text},
+        .entry = entry,
+        .list = list,
+        .connections = NOT_GIVEN,
+    };
+    bool good = true;
+
+    while (good && words_next(&matrix.words))
+        good = read_line(&matrix, error) || words_blame(&matrix.words, error);
+    map_free(&matrix.trigger_places);
+    return good && check_whole(&matrix, error);
+}
+
+const struct flow_format htsim_flow_format = {recognise, read_flows};

@@ -1,0 +1,254 @@
+#include "workload/schedule.h"
+
+#define MAX_STREAMS (1U << 24)
+
+/*
+ * A rank has a lane, which is a stream, for each strand of each channel. Lane 0 leads: it waits out
+ * the time before an iteration, tells the others to go, and hears from each that it is done.
+ */
+#define TAG_DONE 1
+#define TAG_GO(lane) (TAG_DONE + (lane))
+
+struct scheduled {
+    const struct schedule *schedule;
+    struct rank_list hosts;
+    uint32_t ranks;
+    uint32_t channels;
+    uint32_t lanes;
+    uint32_t iterations;
+    ARRAY(uint64_t) sizes;
+    time_ps start_ps;
+    time_ps compute_ps;
+    time_ps skew_ps;
+    time_ps *straggle_ps; /* of each rank */
+};
+
+/* The places of a stream's cursor. */
+enum {
+    PHASE,
+    ITERATION,
+    STAGE,
+    POSITION,
+};
+
+/* A stage gives its step for `position`, or false when it has no more. It may pass some over. */
+typedef bool stage_function(const struct scheduled *plan, struct stream *stream, struct step *step);
+
+static bool wait_to_start(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    if (stream->lane != 0 || stream->cursor[POSITION] > 0)
+        return false;
+
+    bool is_first = stream->cursor[ITERATION] == 0;
+    time_ps wait_ps = is_first ? 0 : plan->compute_ps;
+
+    if (is_first && stream->cursor[PHASE] == 0)
+        wait_ps = plan->start_ps;
+    wait_ps += plan->straggle_ps[stream->rank] +
+               (time_ps)(random_unit(&stream->random) * (double)plan->skew_ps);
+    *step = (struct step){.kind = STEP_WAIT, .time_ps = wait_ps};
+    return wait_ps > 0;
+}
+
+static bool start_lanes(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    uint32_t position = (uint32_t)stream->cursor[POSITION];
+
+    if (stream->lane != 0) {
+        *step =
+            (struct step){.kind = STEP_RECEIVE, .peer = stream->host, .tag = TAG_GO(stream->lane)};
+        return position == 0;
+    }
+    *step = (struct step){.kind = STEP_SIGNAL, .peer = stream->host, .tag = TAG_GO(position + 1)};
+    return position + 1 < plan->lanes;
+}
+
+static struct step step_of(const struct scheduled *plan, uint32_t channel, struct transfer transfer)
+{
+    uint32_t connection = channel * plan->schedule->strands + transfer.route;
+    struct step step = {.peer = plan->hosts.hosts.items[transfer.peer], .tag = connection + 1};
+
+    if (transfer.kind == TRANSFER_RECEIVE) {
+        step.kind = STEP_RECEIVE;
+        return step;
+    }
+    step.kind = STEP_SEND;
+    step.connection = connection;
+    step.bytes = transfer.data.bytes;
+    if (transfer.kind == TRANSFER_POST)
+        step.tag = TAG_NONE;
+    return step;
+}
+
+static bool follow_schedule(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    const struct schedule *schedule = plan->schedule;
+    uint32_t channel = stream->lane / schedule->strands;
+    struct span buffer = {0, plan->sizes.items[stream->cursor[PHASE]]};
+    struct role role = {
+        .rank = stream->rank,
+        .ranks = plan->ranks,
+        .targets = (uint32_t)plan->hosts.hosts.count - plan->ranks,
+        .strand = stream->lane % schedule->strands,
+        .bytes = span_piece(buffer, plan->channels, channel).bytes,
+    };
+
+    for (uint64_t end = schedule->length(&role); stream->cursor[POSITION] < end;
+         stream->cursor[POSITION]++) {
+        struct transfer transfer = schedule->at(&role, stream->cursor[POSITION]);
+
+        if (transfer.kind != TRANSFER_NONE &&
+            plan->hosts.hosts.items[transfer.peer] != stream->host) {
+            *step = step_of(plan, channel, transfer);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool flush(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    (void)plan;
+    *step = (struct step){.kind = STEP_FLUSH};
+    return stream->cursor[POSITION] == 0;
+}
+
+static bool join_lanes(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    bool leads = stream->lane == 0;
+
+    *step = (struct step){
+        .kind = leads ? STEP_RECEIVE : STEP_SIGNAL, .peer = stream->host, .tag = TAG_DONE};
+    return stream->cursor[POSITION] < (leads ? plan->lanes - 1 : 1);
+}
+
+static bool end_phase(const struct scheduled *plan, struct stream *stream, struct step *step)
+{
+    *step = (struct step){.kind = STEP_BARRIER};
+    return stream->cursor[POSITION] == 0 && stream->cursor[ITERATION] + 1 == plan->iterations &&
+           stream->cursor[PHASE] + 1 < plan->sizes.count;
+}
+
+/* One iteration of one lane. */
+static stage_function *const stages[] = {
+    wait_to_start, start_lanes, follow_schedule, flush, join_lanes, end_phase,
+};
+
+static void enter_next_stage(const struct scheduled *plan, uint64_t *cursor)
+{
+    cursor[POSITION] = 0;
+    if (++cursor[STAGE] < COUNT_OF(stages))
+        return;
+    cursor[STAGE] = 0;
+    if (++cursor[ITERATION] < plan->iterations)
+        return;
+    cursor[ITERATION] = 0;
+    cursor[PHASE]++;
+}
+
+static bool next_step(const struct job *job, struct stream *stream, struct step *step)
+{
+    const struct scheduled *plan = job->data;
+
+    for (; stream->cursor[PHASE] < plan->sizes.count; enter_next_stage(plan, stream->cursor)) {
+        if (stages[stream->cursor[STAGE]](plan, stream, step)) {
+            stream->cursor[POSITION]++;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void free_plan(void *data)
+{
+    struct scheduled *plan = data;
+
+    free(plan->hosts.hosts.items);
+    free(plan->sizes.items);
+    free(plan->straggle_ps);
+    free(plan);
+}
+
+static void add_phases(struct job *job, struct scheduled *plan, const struct size_range *range)
+{
+    for (uint64_t size = range->first_bytes;; size *= range->factor) {
+        ARRAY_PUSH(&plan->sizes, size);
+        if (job->collective.kind)
+            ARRAY_PUSH(&job->collective.phases,
+                       (struct collective_phase){size, plan->iterations,
+                                                 plan->compute_ps * (plan->iterations - 1)});
+        if (size == 0 || size > range->last_bytes / range->factor)
+            return;
+    }
+}
+
+static bool add_stragglers(struct scheduled *plan, const struct workload_spec *spec,
+                           struct error *error)
+{
+    for (size_t i = 0; i < spec->stragglers.count; i++) {
+        const struct straggler *straggler = &spec->stragglers.items[i];
+        uint32_t rank = ranks_find(&plan->hosts, plan->ranks, straggler->host);
+
+        if (rank == plan->ranks)
+            return BAD_INPUT(error, "the straggler host %u is not one of this entry's ranks",
+                             straggler->host);
+        plan->straggle_ps[rank] = straggler->delay_ps;
+    }
+    return true;
+}
+
+static bool check_limits(const struct scheduled *plan, const struct workload_spec *spec,
+                         struct error *error)
+{
+    double waits_ps = (double)plan->compute_ps + (double)plan->skew_ps;
+    time_ps slowest_ps = 0;
+
+    for (size_t i = 0; i < spec->stragglers.count; i++)
+        slowest_ps = time_max(slowest_ps, spec->stragglers.items[i].delay_ps);
+    if ((double)plan->start_ps + (waits_ps + (double)slowest_ps) * plan->iterations >
+        (double)TIME_MAX)
+        return BAD_INPUT(error, "its waits add up to more than the limit of 26 days");
+    if ((uint64_t)plan->ranks * plan->lanes > MAX_STREAMS)
+        return BAD_INPUT(error, "%u ranks with %u channels pass the limit of %u streams",
+                         plan->ranks, plan->channels, MAX_STREAMS);
+    return true;
+}
+
+static void add_streams(struct job *job, const struct scheduled *plan, uint64_t seed)
+{
+    for (uint32_t rank = 0; rank < plan->ranks; rank++)
+        for (uint32_t lane = 0; lane < plan->lanes; lane++)
+            ARRAY_PUSH(&job->streams, (struct stream){.host = plan->hosts.hosts.items[rank],
+                                                      .rank = rank,
+                                                      .lane = lane,
+                                                      .random = random_stream(seed, rank)});
+}
+
+bool schedule_job(struct job *job, const struct workload_entry *entry,
+                  const struct schedule *schedule, struct rank_list hosts, uint32_t ranks,
+                  struct error *error)
+{
+    const struct workload_spec *spec = entry->spec;
+    struct scheduled *plan = memory_zeroed(1, sizeof(*plan));
+
+    *plan = (struct scheduled){
+        .schedule = schedule,
+        .hosts = hosts,
+        .ranks = ranks,
+        .channels = spec->channels,
+        .lanes = spec->channels * schedule->strands,
+        .iterations = spec->iterations,
+        .start_ps = spec->start_ps,
+        .compute_ps = spec->compute_ps,
+        .skew_ps = spec->skew_ps,
+        .straggle_ps = memory_zeroed(ranks, sizeof(time_ps)),
+    };
+    job->data = plan;
+    job->free_data = free_plan;
+    job->next = next_step;
+    if (!check_limits(plan, spec, error) || !add_stragglers(plan, spec, error))
+        return false;
+    add_phases(job, plan, &spec->size);
+    add_streams(job, plan, entry->seed);
+    return true;
+}

@@ -1,0 +1,72 @@
+/*
+ * A schedule says what a rank sends and receives in one pass over one buffer, as a pure function of
+ * a position, so that nothing has to be held. schedule_job() adds all that is common: sizes,
+ * iterations, channels, compute time and skew.
+ */
+#pragma once
+
+#include "workload/kind.h"
+
+/* Whose part is asked for. */
+struct role {
+    uint32_t rank;
+    uint32_t ranks;
+    uint32_t targets; /* hosts that only listen, numbered on from the ranks */
+    uint32_t strand;  /* which of the rank's sequences, where it runs several at once */
+    uint64_t bytes;   /* of the channel's buffer */
+};
+
+struct span {
+    uint64_t offset;
+    uint64_t bytes;
+};
+
+enum transfer_kind {
+    TRANSFER_NONE, /* this rank sits the position out */
+    TRANSFER_SEND,
+    TRANSFER_RECEIVE,
+    TRANSFER_POST, /* a send that nobody waits for */
+};
+
+struct transfer {
+    enum transfer_kind kind;
+    uint32_t peer;    /* a rank */
+    struct span data; /* which part of the buffer is sent */
+    uint32_t route;   /* below `strands`; transfers between two ranks keep their order on a route */
+};
+
+struct schedule {
+    uint32_t strands;
+    uint64_t (*length)(const struct role *role);
+    struct transfer (*at)(const struct role *role, uint64_t position);
+};
+
+/* Pieces `first` up to `end` of a span cut into `count`, which differ by at most a byte. */
+static inline struct span span_pieces(struct span whole, uint64_t count, uint64_t first,
+                                      uint64_t end)
+{
+    uint64_t each = whole.bytes / count;
+    uint64_t spare = whole.bytes % count;
+    uint64_t from = first * each + (first < spare ? first : spare);
+    uint64_t to = end * each + (end < spare ? end : spare);
+
+    return (struct span){whole.offset + from, to - from};
+}
+
+static inline struct span span_piece(struct span whole, uint64_t count, uint64_t index)
+{
+    return span_pieces(whole, count, index, index + 1);
+}
+
+static inline struct span role_buffer(const struct role *role)
+{
+    return (struct span){0, role->bytes};
+}
+
+/*
+ * Makes the job's streams. The first `ranks` of `hosts` follow the schedule and the rest are its
+ * targets; the job takes the list over, even if it fails. There is a phase for each size.
+ */
+bool schedule_job(struct job *job, const struct workload_entry *entry,
+                  const struct schedule *schedule, struct rank_list hosts, uint32_t ranks,
+                  struct error *error);

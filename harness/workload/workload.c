@@ -1,0 +1,101 @@
+#include "workload/workload.h"
+
+#include <string.h>
+
+#include "workload/kind.h"
+
+struct workload_kind {
+    const char *name;
+    bool (*build)(struct job *job, const struct workload_entry *entry, struct error *error);
+};
+
+static const struct workload_kind kinds[] = {
+    {"allreduce", collective_build},     {"allgather", collective_build},
+    {"reducescatter", collective_build}, {"alltoall", collective_build},
+    {"broadcast", collective_build},     {"send", send_build},
+    {"permutation", permutation_build},  {"poisson", poisson_build},
+    {"file", flow_file_build},
+};
+
+void ranks_append(struct rank_list *hosts, const struct rank_list *listed,
+                  const struct topology *topology)
+{
+    for (size_t i = 0; i < listed->hosts.count; i++)
+        ARRAY_PUSH(&hosts->hosts, listed->hosts.items[i]);
+    for (uint32_t host = 0; listed->hosts.count == 0 && host < topology->host_count; host++)
+        ARRAY_PUSH(&hosts->hosts, host);
+}
+
+uint32_t ranks_find(const struct rank_list *list, uint32_t count, uint32_t host)
+{
+    uint32_t rank = 0;
+
+    while (rank < count && list->hosts.items[rank] != host)
+        rank++;
+    return rank;
+}
+
+static bool check_hosts(const char *key, const struct rank_list *list, uint32_t host_count,
+                        struct error *error)
+{
+    bool *seen = memory_zeroed(host_count, sizeof(*seen));
+    bool good = true;
+
+    for (size_t i = 0; good && i < list->hosts.count; i++) {
+        uint32_t host = list->hosts.items[i];
+
+        if (host >= host_count)
+            good = BAD_INPUT(error, "`%s' has host %u, but the fabric's %u hosts are 0-%u", key,
+                             host, host_count, host_count - 1);
+        else if (seen[host])
+            good = BAD_INPUT(error, "`%s' has host %u twice", key, host);
+        else
+            seen[host] = true;
+    }
+    free(seen);
+    return good;
+}
+
+static bool build_job(struct job *job, const struct workload_entry *entry, struct error *error)
+{
+    const struct workload_spec *spec = entry->spec;
+    uint32_t host_count = entry->topology->host_count;
+
+    if (!check_hosts("ranks", &spec->ranks, host_count, error) ||
+        !check_hosts("from", &spec->from, host_count, error) ||
+        !check_hosts("to", &spec->to, host_count, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(kinds[i].name, spec->kind) == 0)
+            return kinds[i].build(job, entry, error);
+    return BAD_INPUT(error, "\"%s\" is not a kind of workload", spec->kind);
+}
+
+bool workload_build(struct workload *workload, const struct scenario *scenario,
+                    const struct topology *topology, uint64_t seed, struct warnings *warnings,
+                    struct error *error)
+{
+    for (size_t i = 0; i < scenario->workloads.count; i++) {
+        const struct workload_spec *spec = &scenario->workloads.items[i];
+        struct workload_entry entry = {spec, scenario, topology, hash_pair(seed, i), warnings};
+        struct job *job = memory_zeroed(1, sizeof(*job));
+
+        job->name = text_copy(spec->name);
+        job->dscp = (uint8_t)spec->dscp;
+        if (!build_job(job, &entry, error)) {
+            error_prefix(error, "%s: ", spec->place);
+            job_free(job);
+            return false;
+        }
+        ARRAY_PUSH(&workload->jobs, job);
+    }
+    return true;
+}
+
+void workload_free(struct workload *workload)
+{
+    for (size_t i = 0; i < workload->jobs.count; i++)
+        job_free(workload->jobs.items[i]);
+    free(workload->jobs.items);
+    *workload = (struct workload){0};
+}
