@@ -112,3 +112,8 @@ void program_free(struct program *program);
 json_t *program_to_json(const struct program *program);
 /* A checked program, or NULL. */
 struct program *program_from_json(const json_t *json, struct error *error);
+
+/* The classes and thresholds of a port of this rate that was given none. */
+struct port_profile port_profile_default(uint64_t rate_bps);
+/* What can still arrive after a pause. The round trip takes in both ends' switch latency. */
+uint64_t port_headroom_bytes(uint64_t rate_bps, time_ps round_trip_ps);

@@ -1,0 +1,226 @@
+#include "program/program.h"
+
+#include <math.h>
+
+#define MAX_ALPHA_SHIFT 10
+#define MAX_VLAN 4094
+#define MAX_BYTES (UINT64_C(1) << 48)
+#define MAX_DELAY_PS (10 * PS_PER_S)
+#define MAX_FLOWLET_ENTRIES (1 << 20)
+#define MAX_PARAMETERS 256
+
+struct port_profile port_profile_default(uint64_t rate_bps)
+{
+    /* 100 KB at 100G, but never less than two of the largest frames. */
+    uint64_t ecn_min_bytes = rate_bps / 1000000 > 20000 ? rate_bps / 1000000 : 20000;
+
+    return (struct port_profile){
+        .dscp_priority = {[3] = 3, [4] = 4, [24] = 3, [26] = 3, [46] = 5, [48] = 6, [56] = 7},
+        .lossless = 1 << 3 | 1 << 4,
+        .strict = 1 << 6 | 1 << 7,
+        .weights = {1, 1, 1, 1, 1, 1, 1, 1},
+        .lossless_alpha_shift = -3,
+        .ecn_enabled = true,
+        .ecn_min_bytes = ecn_min_bytes,
+        .ecn_max_bytes = 4 * ecn_min_bytes,
+        .ecn_probability = 0.2,
+    };
+}
+
+uint64_t port_headroom_bytes(uint64_t rate_bps, time_ps round_trip_ps)
+{
+    const time_ps peer_response_ps = 614400;
+    /* The frame that crossed the threshold, one that delays the pause, and one the peer has begun.
+     */
+    const uint64_t frames_bytes = UINT64_C(3) * (FRAME_MAX_BYTES + WIRE_OVERHEAD_BYTES);
+
+    return bytes_in_time(round_trip_ps + peer_response_ps, rate_bps) + frames_bytes +
+           FRAME_MIN_BYTES + WIRE_OVERHEAD_BYTES;
+}
+
+static bool check_profile(const struct program *program, size_t index, struct error *error)
+{
+    const struct port_profile *profile = &program->profiles.items[index];
+
+    for (size_t dscp = 0; dscp < DSCP_COUNT; dscp++)
+        if (profile->dscp_priority[dscp] >= PRIORITY_COUNT)
+            return BAD_INPUT(error, "DSCP %zu has a priority above 7", dscp);
+    if (memchr(profile->weights, 0, PRIORITY_COUNT))
+        return BAD_INPUT(error, "a priority's weight is 0");
+    if (abs(profile->lossless_alpha_shift) > MAX_ALPHA_SHIFT ||
+        abs(profile->lossy_alpha_shift) > MAX_ALPHA_SHIFT)
+        return BAD_INPUT(error, "an alpha shift is not between -10 and 10");
+    if (profile->ecn_min_bytes > profile->ecn_max_bytes || profile->ecn_max_bytes > MAX_BYTES)
+        return BAD_INPUT(error, "ecn_min_bytes is more than ecn_max_bytes, or that is too large");
+    return (profile->ecn_probability >= 0 && profile->ecn_probability <= 1) ||
+           BAD_INPUT(error, "ecn_probability is not between 0 and 1");
+}
+
+static bool check_port(const struct program *program, size_t index, struct error *error)
+{
+    const struct program_port *port = &program->ports.items[index];
+
+    if (port->rate_bps < RATE_MIN_BPS || port->rate_bps > RATE_MAX_BPS)
+        return BAD_INPUT(error, "rate_bps is not between 1kbps and 100Tbps");
+    if (port->delay_ps < 0 || port->delay_ps > MAX_DELAY_PS)
+        return BAD_INPUT(error, "delay_ps is not between 0 and 10s");
+    if (port->headroom_bytes > MAX_BYTES)
+        return BAD_INPUT(error, "headroom_bytes is too large");
+    if (port->peer_node > PROGRAM_MAX_NODE_ID || port->peer_port >= PROGRAM_MAX_PORTS)
+        return BAD_INPUT(error, "peer_node or peer_port is too large");
+    if (port->profile >= program->profiles.count)
+        return BAD_INPUT(error, "there is no profile %u", port->profile);
+    return port->vlan <= MAX_VLAN || BAD_INPUT(error, "vlan is more than %d", MAX_VLAN);
+}
+
+static bool has_port(const struct program *program, uint16_t port, struct error *error)
+{
+    return port < program->ports.count || BAD_INPUT(error, "there is no port %u", port);
+}
+
+static bool check_member(const struct program *program, size_t index, struct error *error)
+{
+    return has_port(program, program->members.items[index].port, error);
+}
+
+static bool check_group(const struct program *program, size_t index, struct error *error)
+{
+    const struct program_group *group = &program->groups.items[index];
+
+    if (group->member_count > PROGRAM_MAX_PORTS)
+        return BAD_INPUT(error, "has more than %d members", PROGRAM_MAX_PORTS);
+    return (size_t)group->first_member + group->member_count <= program->members.count ||
+           BAD_INPUT(error, "its members run past the last one");
+}
+
+static bool check_route(const struct program *program, size_t index, struct error *error)
+{
+    const struct program_route *route = &program->routes.items[index];
+    const struct ip_address *address = &route->prefix.address;
+
+    if ((address->version != 4 && address->version != 6) ||
+        route->prefix.length > ip_address_bits(address))
+        return BAD_INPUT(error, "its prefix is neither IPv4 nor IPv6");
+    for (unsigned bit = route->prefix.length; bit < ip_address_bits(address); bit++)
+        if (address->bytes[bit / 8] & 0x80 >> bit % 8)
+            return BAD_INPUT(error, "%s has bits set past its length",
+                             ip_prefix_text(&route->prefix).text);
+    return route->group < program->groups.count ||
+           BAD_INPUT(error, "there is no group %u", route->group);
+}
+
+static bool check_rule(const struct program *program, size_t index, struct error *error)
+{
+    const struct flow_rule *rule = &program->rules.items[index];
+
+    if (rule->protocol != IP_PROTOCOL_UDP && rule->protocol != IP_PROTOCOL_TCP)
+        return BAD_INPUT(error, "its protocol is neither UDP (17) nor TCP (6)");
+    return has_port(program, rule->port, error);
+}
+
+static bool check_each(const struct program *program, const char *name, size_t count,
+                       bool (*check)(const struct program *, size_t, struct error *),
+                       struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!check(program, i, error)) {
+            error_prefix(error, "%s[%zu]: ", name, i);
+            return false;
+        }
+    return true;
+}
+
+static int compare_prefixes(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(struct ip_prefix));
+}
+
+static bool prefixes_are_unique(const struct program *program, struct error *error)
+{
+    size_t count = program->routes.count;
+    struct program_route *sorted = memory_copy(program->routes.items, count, sizeof(*sorted));
+    size_t at = 1;
+
+    qsort(sorted, count, sizeof(*sorted), compare_prefixes);
+    while (at < count && compare_prefixes(&sorted[at - 1].prefix, &sorted[at].prefix) != 0)
+        at++;
+    if (at < count)
+        error_set(error, ERROR_BAD_INPUT, "%s has two routes",
+                  ip_prefix_text(&sorted[at].prefix).text);
+    free(sorted);
+    return at >= count;
+}
+
+/* NAN when there is none. */
+static double parameter(const struct program *program, const char *name)
+{
+    for (size_t i = 0; i < program->parameters.count; i++)
+        if (strcmp(program->parameters.items[i].name, name) == 0)
+            return program->parameters.items[i].value;
+    return NAN;
+}
+
+static bool check_policy(const struct program *program, struct error *error)
+{
+    double gap_ps = parameter(program, "flowlet_gap");
+    double entries = parameter(program, "flowlet_entries");
+    int exponent = 0;
+
+    if (!program->policy || program->parameters.count > MAX_PARAMETERS)
+        return BAD_INPUT(error, "needs a policy, with at most %d parameters", MAX_PARAMETERS);
+    if (!(gap_ps >= 0 && gap_ps <= (double)TIME_MAX))
+        return BAD_INPUT(error, "flowlet_gap is not a time in picoseconds");
+    if (!(entries >= 1 && entries <= MAX_FLOWLET_ENTRIES) || frexp(entries, &exponent) != 0.5)
+        return BAD_INPUT(error, "flowlet_entries is not a power of two up to %d",
+                         MAX_FLOWLET_ENTRIES);
+    return program->hash_function <= HASH_CRC32 || BAD_INPUT(error, "has an unknown hash function");
+}
+
+static bool check_switch(const struct program *program, struct error *error)
+{
+    if (program->node > PROGRAM_MAX_NODE_ID)
+        return BAD_INPUT(error, "node is more than %d", PROGRAM_MAX_NODE_ID);
+    if (program->latency_ps < 0 || program->latency_ps > MAX_DELAY_PS)
+        return BAD_INPUT(error, "latency_ps is not between 0 and 10s");
+    if (program->buffer_bytes > MAX_BYTES)
+        return BAD_INPUT(error, "buffer_bytes is too large");
+    return (program->ports.count > 0 && program->ports.count <= PROGRAM_MAX_PORTS) ||
+           BAD_INPUT(error, "a switch has from 1 to %d ports", PROGRAM_MAX_PORTS);
+}
+
+bool program_check(const struct program *program, struct error *error)
+{
+    if (!program->name || !*program->name)
+        return BAD_INPUT(error, "a program needs its switch's name");
+    if (check_switch(program, error) && check_policy(program, error) &&
+        check_each(program, "profiles", program->profiles.count, check_profile, error) &&
+        check_each(program, "ports", program->ports.count, check_port, error) &&
+        check_each(program, "members", program->members.count, check_member, error) &&
+        check_each(program, "groups", program->groups.count, check_group, error) &&
+        check_each(program, "routes", program->routes.count, check_route, error) &&
+        check_each(program, "rules", program->rules.count, check_rule, error) &&
+        prefixes_are_unique(program, error))
+        return true;
+    error_prefix(error, "%.80s: ", program->name);
+    return false;
+}
+
+void program_free(struct program *program)
+{
+    if (!program)
+        return;
+    for (size_t i = 0; i < program->parameters.count; i++)
+        free(program->parameters.items[i].name);
+    for (size_t i = 0; i < program->ports.count; i++)
+        free(program->ports.items[i].device);
+    free(program->name);
+    free(program->policy);
+    free(program->parameters.items);
+    free(program->profiles.items);
+    free(program->ports.items);
+    free(program->members.items);
+    free(program->groups.items);
+    free(program->routes.items);
+    free(program->rules.items);
+    free(program);
+}

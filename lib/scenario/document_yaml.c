@@ -1,0 +1,327 @@
+/* From libyaml's events to nodes, within the document's limits. */
+#include <string.h>
+#include <yaml.h>
+
+#include "base/units.h"
+#include "scenario/document.h"
+
+struct anchor {
+    char *name;
+    const struct node *node;
+};
+
+struct parser {
+    yaml_parser_t yaml;
+    yaml_event_t event; /* the next one to be turned into a node */
+    struct document *document;
+    const char *origin;
+    bool has_lines;
+    size_t copied_bytes;
+    ARRAY(struct anchor) anchors;
+    struct error *error;
+};
+
+static struct place place_of(const struct parser *parser, yaml_mark_t mark)
+{
+    return (struct place){parser->origin, parser->has_lines ? (uint32_t)mark.line + 1 : 0,
+                          (uint32_t)mark.column + 1};
+}
+
+static bool refuse(const struct parser *parser, yaml_mark_t mark, const char *cause)
+{
+    struct node at = {.place = place_of(parser, mark)};
+
+    return BAD_NODE(&at, parser->error, "%s", cause);
+}
+
+static bool refuse_past(const struct parser *parser, uint64_t limit, const char *what)
+{
+    struct node at = {.place = place_of(parser, parser->event.start_mark)};
+
+    return BAD_NODE(&at, parser->error, "a scenario may have at most %s %s",
+                    format_count(limit).text, what);
+}
+
+static bool refuse_syntax(const struct parser *parser)
+{
+    const yaml_parser_t *yaml = &parser->yaml;
+    bool is_tab = yaml->error == YAML_SCANNER_ERROR && *yaml->buffer.pointer == '\t';
+    char cause[256];
+
+    snprintf(cause, sizeof(cause), "not valid YAML: %s%s%s%s", yaml->problem ? yaml->problem : "",
+             yaml->context ? " " : "", yaml->context ? yaml->context : "",
+             is_tab ? "; indent with spaces, not tabs" : "");
+    return refuse(parser, yaml->problem_mark, cause);
+}
+
+static bool advance(struct parser *parser)
+{
+    yaml_event_delete(&parser->event);
+    return yaml_parser_parse(&parser->yaml, &parser->event) || refuse_syntax(parser);
+}
+
+static bool has_room(const struct parser *parser, unsigned depth)
+{
+    if (depth > DOCUMENT_MAX_DEPTH)
+        return refuse_past(parser, DOCUMENT_MAX_DEPTH, "levels of nesting");
+    if (parser->document->nodes.count >= DOCUMENT_MAX_NODES)
+        return refuse_past(parser, DOCUMENT_MAX_NODES,
+                           "keys and values, with its aliases expanded");
+    if (parser->copied_bytes > DOCUMENT_MAX_BYTES)
+        return refuse_past(parser, DOCUMENT_MAX_BYTES, "bytes, with its aliases expanded");
+    return true;
+}
+
+static struct node *copy_node(struct parser *parser, const struct node *original, unsigned depth)
+{
+    parser->copied_bytes +=
+        (original->text ? strlen(original->text) : 0) + (original->key ? strlen(original->key) : 0);
+    if (!has_room(parser, depth))
+        return NULL;
+
+    struct node *copy = node_new(parser->document, original->type, original->place);
+
+    copy->key_place = original->key_place;
+    copy->text = original->text ? text_copy(original->text) : NULL;
+    for (size_t i = 0; i < original->children.count; i++) {
+        struct node *child = copy_node(parser, original->children.items[i], depth + 1);
+
+        if (!child)
+            return NULL;
+        node_adopt(copy, original->children.items[i]->key, child);
+    }
+    return copy;
+}
+
+static struct node *read_alias(struct parser *parser, unsigned depth)
+{
+    for (size_t i = parser->anchors.count; i-- > 0;) {
+        const struct anchor *anchor = &parser->anchors.items[i];
+
+        if (anchor->node &&
+            strcmp(anchor->name, (const char *)parser->event.data.alias.anchor) == 0)
+            return copy_node(parser, anchor->node, depth);
+    }
+    refuse(parser, parser->event.start_mark, "this alias has no anchor before it");
+    return NULL;
+}
+
+static bool read_scalar(const struct parser *parser, struct node *node)
+{
+    const yaml_event_t *event = &parser->event;
+    const char *text = (const char *)event->data.scalar.value;
+
+    if (strlen(text) != event->data.scalar.length)
+        return refuse(parser, event->start_mark, "this text has a zero byte in it");
+    if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+        (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0))
+        return true;
+    node->type = NODE_TEXT;
+    node->text = text_copy(text);
+    return true;
+}
+
+static struct node *read_node(struct parser *parser, unsigned depth);
+
+static bool read_list(struct parser *parser, struct node *list, unsigned depth)
+{
+    list->type = NODE_LIST;
+    while (advance(parser)) {
+        if (parser->event.type == YAML_SEQUENCE_END_EVENT)
+            return true;
+
+        struct node *entry = read_node(parser, depth + 1);
+
+        if (!entry)
+            return false;
+        node_adopt(list, NULL, entry);
+    }
+    return false;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct node *a = *(struct node *const *)left;
+    const struct node *b = *(struct node *const *)right;
+    int order = strcmp(a->key, b->key);
+
+    return order ? order : (int)a->key_place.line - (int)b->key_place.line;
+}
+
+static bool keys_are_unique(const struct node *map, struct error *error)
+{
+    struct node **sorted =
+        memory_copy(map->children.items, map->children.count, sizeof(struct node *));
+    size_t at = 1;
+
+    qsort(sorted, map->children.count, sizeof(struct node *), compare_keys);
+    while (at < map->children.count && strcmp(sorted[at - 1]->key, sorted[at]->key) != 0)
+        at++;
+    if (at < map->children.count) {
+        struct node second = {.place = sorted[at]->key_place};
+
+        error_set(error, ERROR_BAD_INPUT, "the key \"%.80s\" is given twice", sorted[at]->key);
+        node_blame(&second, error);
+    }
+    free(sorted);
+    return at >= map->children.count;
+}
+
+/* YAML's `<<: *other` gives a map the keys that it lacks. */
+static bool merge(struct parser *parser, struct node *map, const struct node *other)
+{
+    const size_t max_keys = 256; /* each is looked for among the others */
+
+    if (other->type != NODE_MAP || other->children.count > max_keys)
+        return refuse(parser, parser->event.start_mark, "<< takes one map, of at most 256 keys");
+    for (size_t i = 0; i < other->children.count; i++)
+        if (!node_child(map, other->children.items[i]->key))
+            node_adopt(map, other->children.items[i]->key, other->children.items[i]);
+    return true;
+}
+
+/* The value, with its key in `*key`. */
+static struct node *read_pair(struct parser *parser, const char **key, unsigned depth)
+{
+    yaml_mark_t start = parser->event.start_mark;
+    const struct node *name = read_node(parser, depth);
+
+    if (!name || (!name->text && !refuse(parser, start, "a key must be a word")) ||
+        !advance(parser))
+        return NULL;
+
+    struct node *value = read_node(parser, depth);
+
+    if (value)
+        value->key_place = name->place;
+    *key = name->text;
+    return value;
+}
+
+static bool read_map(struct parser *parser, struct node *map, unsigned depth)
+{
+    const struct node *merged = NULL;
+
+    map->type = NODE_MAP;
+    while (advance(parser)) {
+        if (parser->event.type == YAML_MAPPING_END_EVENT)
+            return keys_are_unique(map, parser->error) && (!merged || merge(parser, map, merged));
+
+        const char *key = NULL;
+        struct node *value = read_pair(parser, &key, depth + 1);
+
+        if (!value)
+            return false;
+        if (!merged && strcmp(key, "<<") == 0)
+            merged = value;
+        else
+            node_adopt(map, key, value);
+    }
+    return false;
+}
+
+static const char *anchor_of(const yaml_event_t *event)
+{
+    if (event->type == YAML_SCALAR_EVENT)
+        return (const char *)event->data.scalar.anchor;
+    return (const char *)(event->type == YAML_MAPPING_START_EVENT
+                              ? event->data.mapping_start.anchor
+                              : event->data.sequence_start.anchor);
+}
+
+static bool read_content(struct parser *parser, struct node *node, unsigned depth)
+{
+    if (parser->event.type == YAML_SCALAR_EVENT)
+        return read_scalar(parser, node);
+    return parser->event.type == YAML_MAPPING_START_EVENT ? read_map(parser, node, depth)
+                                                          : read_list(parser, node, depth);
+}
+
+/* Leaves the parser at the node's last event. */
+static struct node *read_node(struct parser *parser, unsigned depth)
+{
+    if (parser->event.type == YAML_ALIAS_EVENT)
+        return read_alias(parser, depth);
+
+    const char *name = anchor_of(&parser->event);
+    size_t anchor = parser->anchors.count;
+
+    if (!has_room(parser, depth) ||
+        (name && anchor == DOCUMENT_MAX_ANCHORS && !refuse_past(parser, anchor, "anchors")))
+        return NULL;
+    if (name)
+        ARRAY_PUSH(&parser->anchors, (struct anchor){.name = text_copy(name)});
+
+    struct node *node =
+        node_new(parser->document, NODE_EMPTY, place_of(parser, parser->event.start_mark));
+
+    if (!read_content(parser, node, depth))
+        return NULL;
+    /* Only now, so that no alias can stand inside its own anchor. */
+    if (name)
+        parser->anchors.items[anchor].node = node;
+    return node;
+}
+
+static struct node *read_stream(struct parser *parser)
+{
+    struct node *root = NULL;
+
+    while (advance(parser)) {
+        yaml_event_type_t type = parser->event.type;
+        yaml_mark_t start = parser->event.start_mark;
+
+        if (type == YAML_STREAM_END_EVENT)
+            return root
+                       ? root
+                       : node_new(parser->document, NODE_EMPTY, place_of(parser, (yaml_mark_t){0}));
+        if (type != YAML_DOCUMENT_START_EVENT)
+            continue;
+
+        struct node *node = advance(parser) ? read_node(parser, 0) : NULL;
+
+        if (!node || (root && node->type != NODE_EMPTY &&
+                      !refuse(parser, start, "a second YAML document starts here")))
+            return NULL;
+        if (node->type != NODE_EMPTY)
+            root = node;
+    }
+    return NULL;
+}
+
+static struct node *parse(struct document *document, const char *origin, bool has_lines,
+                          const char *text, struct error *error)
+{
+    struct parser parser = {.document = document, .has_lines = has_lines, .error = error};
+
+    ARRAY_PUSH(&document->origins, text_copy(origin));
+    parser.origin = document->origins.items[document->origins.count - 1];
+    memory_checked(yaml_parser_initialize(&parser.yaml) ? &parser : NULL);
+    yaml_parser_set_input_string(&parser.yaml, (const unsigned char *)text, strlen(text));
+
+    struct node *root = read_stream(&parser);
+
+    for (size_t i = 0; i < parser.anchors.count; i++)
+        free(parser.anchors.items[i].name);
+    free(parser.anchors.items);
+    yaml_event_delete(&parser.event);
+    yaml_parser_delete(&parser.yaml);
+    return root;
+}
+
+struct document *document_parse(const char *name, const char *text, struct error *error)
+{
+    struct document *document = memory_zeroed(1, sizeof(*document));
+
+    document->root = parse(document, name, true, text, error);
+    if (document->root)
+        return document;
+    document_free(document);
+    return NULL;
+}
+
+struct node *document_parse_option(struct document *document, const char *option, const char *text,
+                                   struct error *error)
+{
+    return parse(document, option, false, text, error);
+}

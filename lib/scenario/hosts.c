@@ -1,0 +1,182 @@
+#include "scenario/hosts.h"
+
+#include <string.h>
+
+#include "base/map.h"
+
+static bool take(const char **at, const char *word)
+{
+    *at += strspn(*at, " ");
+    if (strncasecmp(*at, word, strlen(word)) != 0)
+        return false;
+    *at += strlen(word);
+    return true;
+}
+
+static bool take_number(const char **at, uint64_t *number)
+{
+    char *end = NULL;
+
+    take(at, "host");
+    if (strspn(*at, "0123456789") == 0)
+        return false;
+    *number = strtoull(*at, &end, 10);
+    *at = end + strspn(end, " ");
+    return true;
+}
+
+static bool may_be_host(uint64_t host, struct error *error)
+{
+    return host < FABRIC_MAX_HOSTS ||
+           BAD_INPUT(error, "a fabric has at most %s hosts, counted from 0",
+                     format_count(FABRIC_MAX_HOSTS).text);
+}
+
+bool parse_host(const char *text, uint32_t *host, struct error *error)
+{
+    const char *at = text;
+    uint64_t number = 0;
+
+    if (!take_number(&at, &number) || *at)
+        return BAD_INPUT(error, "\"%.60s\" is not a host, such as 3 or host3", text);
+    *host = (uint32_t)number;
+    return may_be_host(number, error);
+}
+
+struct host_range {
+    uint64_t first;
+    uint64_t last;
+    uint64_t stride;
+};
+
+static bool take_range(const char **at, struct host_range *range)
+{
+    if (!take_number(at, &range->first))
+        return false;
+    range->last = range->first;
+    range->stride = 1;
+    if (!take(at, "-") && !take(at, "\u2013"))
+        return true;
+    return take_number(at, &range->last) && (!take(at, ":") || take_number(at, &range->stride));
+}
+
+static bool add_range(struct rank_list *list, struct host_range range, struct error *error)
+{
+    if (range.first > range.last)
+        return BAD_INPUT(error, "a range of hosts goes upward, as 0-63 does");
+    if (range.stride == 0 || range.stride > FABRIC_MAX_HOSTS)
+        return BAD_INPUT(error, "a stride is from 1 to %s", format_count(FABRIC_MAX_HOSTS).text);
+    if (!may_be_host(range.last, error))
+        return false;
+    for (uint64_t host = range.first; host <= range.last; host += range.stride)
+        ARRAY_PUSH(&list->hosts, (uint32_t)host);
+    return may_be_host(list->hosts.count - 1, error);
+}
+
+bool parse_hosts(const char *text, struct rank_list *list, struct error *error)
+{
+    const char *at = text;
+
+    for (struct host_range range; take_range(&at, &range);) {
+        if (!add_range(list, range, error))
+            return false;
+        if (!*at)
+            return true;
+        if (!take(&at, ","))
+            break;
+    }
+    return BAD_INPUT(error, "\"%.60s\" is not a list of hosts, such as 0-63, 0,2,8-15 or 0-63:8",
+                     text);
+}
+
+static bool parse_host_value(const struct key *key, const char *text, void *value,
+                             struct error *error)
+{
+    (void)key;
+    return parse_host(text, value, error);
+}
+
+const struct value_type host_type = {"host", .parse = parse_host_value};
+
+static bool add_hosts(const struct node *node, struct rank_list *list, struct error *error)
+{
+    return node_text(node, error) &&
+           (parse_hosts(node->text, list, error) || node_blame(node, error));
+}
+
+static bool each_is_there_once(const struct node *node, const struct rank_list *list,
+                               struct error *error)
+{
+    struct map seen = {0};
+    size_t at = 0;
+
+    while (at < list->hosts.count && (*map_slot(&seen, list->hosts.items[at]))++ == 0)
+        at++;
+    map_free(&seen);
+    if (list->hosts.count == 0)
+        return BAD_NODE(node, error, "names no host");
+    return at == list->hosts.count ||
+           BAD_NODE(node, error, "host%u is named twice", list->hosts.items[at]);
+}
+
+/* Where the default is `all`, that is the empty list. */
+static bool read_hosts(const struct reading *reading, const struct key *key,
+                       const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    if (node->type == NODE_TEXT && key->fallback && strcasecmp(node->text, "all") == 0)
+        return true;
+    if (node->type != NODE_LIST && !add_hosts(node, value, error))
+        return false;
+    for (size_t i = 0; i < node->children.count; i++)
+        if (!add_hosts(node->children.items[i], value, error))
+            return false;
+    return each_is_there_once(node, value, error);
+}
+
+static void release_hosts(void *value)
+{
+    free(((struct rank_list *)value)->hosts.items);
+}
+
+const struct value_type hosts_type = {"hosts", .read = read_hosts, .release = release_hosts};
+
+/* `late` holds the hosts that have a delay already. */
+static bool add_stragglers(const struct node *node, struct workload_spec *entry,
+                           struct rank_list *late, struct error *error)
+{
+    size_t first = late->hosts.count;
+    time_ps delay_ps = 0;
+
+    if (!node_text(node, error))
+        return false;
+    if (!parse_hosts(node->key, late, error) || !parse_time(node->text, &delay_ps, error))
+        return node_blame(node, error);
+    for (size_t i = first; i < late->hosts.count; i++)
+        ARRAY_PUSH(&entry->stragglers, (struct straggler){late->hosts.items[i], delay_ps});
+    return true;
+}
+
+static bool read_stragglers(const struct reading *reading, const struct key *key,
+                            const struct node *node, void *value, struct error *error)
+{
+    struct rank_list late = {0};
+    bool is_valid = node->type == NODE_MAP ||
+                    BAD_NODE(node, error, "expected hosts with their delays, such as {3: 50us}");
+
+    (void)reading;
+    (void)key;
+    for (size_t i = 0; is_valid && i < node->children.count; i++)
+        is_valid = add_stragglers(node->children.items[i], value, &late, error);
+    is_valid = is_valid && (late.hosts.count == 0 || each_is_there_once(node, &late, error));
+    free(late.hosts.items);
+    return is_valid;
+}
+
+static void release_stragglers(void *value)
+{
+    free(((struct workload_spec *)value)->stragglers.items);
+}
+
+const struct value_type stragglers_type = {"hosts: time", .read = read_stragglers,
+                                           .release = release_stragglers};

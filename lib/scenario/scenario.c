@@ -1,0 +1,117 @@
+#include "scenario/scenario.h"
+
+#include <string.h>
+
+#include "base/text_file.h"
+#include "scenario/graph.h"
+#include "scenario/keys.h"
+
+#define AT(field) offsetof(struct scenario, field)
+
+/* The fabric comes first, since its link rate decides other defaults. */
+static const struct key scenario_keys[] = {
+    {"fabric", &section_type, AT(fabric), .keys = fabric_keys, .needed = "*", .then = fabric_finish,
+     .help = "It gives the topology and its links."},
+    {"switch", &section_type, AT(switches), .keys = switch_keys},
+    {"routing", &section_type, AT(routing), .keys = routing_keys},
+    {"nic", &section_type, AT(nic), .keys = nic_keys},
+    {"workload", &workloads_type, 0, .keys = workload_keys},
+    {"time_limit", &time_type, AT(time_limit_ps), .min = 1, .fallback = "none",
+     .help = "The fabric time at which a run is stopped."},
+    {0},
+};
+
+/* Makes `workload` a list, also when it is missing or is one entry written without its dash. */
+static void make_workload_a_list(struct document *document)
+{
+    struct node *root = document->root;
+    struct node *list = node_child(root, "workload");
+
+    if (!list && root->type == NODE_MAP) {
+        list = node_new(document, NODE_EMPTY, root->place);
+        node_adopt(root, "workload", list);
+    }
+    if (list && list->type == NODE_MAP) {
+        struct node *entry = node_new(document, NODE_MAP, list->place);
+
+        for (size_t i = 0; i < list->children.count; i++)
+            node_adopt(entry, list->children.items[i]->key, list->children.items[i]);
+        list->children.count = 0;
+        node_adopt(list, NULL, entry);
+    }
+    if (list && list->type != NODE_TEXT)
+        list->type = NODE_LIST;
+}
+
+static bool apply_settings(struct document *document, const struct setting *settings, size_t count,
+                           struct error *error)
+{
+    make_workload_a_list(document);
+    for (size_t i = 0; i < count; i++) {
+        if (!document_set(document, &settings[i], error))
+            return false;
+        make_workload_a_list(document);
+    }
+    return true;
+}
+
+struct scenario *scenario_parse(const char *name, const char *text, const struct setting *settings,
+                                size_t count, struct error *error)
+{
+    struct scenario *scenario = memory_zeroed(1, sizeof(*scenario));
+
+    scenario->name = text_copy(name);
+    scenario->document = document_parse(name, text, error);
+    if (scenario->document && apply_settings(scenario->document, settings, count, error) &&
+        keys_read((struct reading){.scenario = scenario}, scenario_keys, scenario->document->root,
+                  scenario, error))
+        return scenario;
+    scenario_free(scenario);
+    return NULL;
+}
+
+struct scenario *scenario_load(const char *path, const struct setting *settings, size_t count,
+                               struct error *error)
+{
+    char *text = text_file_read(path, DOCUMENT_MAX_BYTES, error);
+    struct scenario *scenario = text ? scenario_parse(path, text, settings, count, error) : NULL;
+
+    free(text);
+    return scenario;
+}
+
+void scenario_write(const struct scenario *scenario, FILE *out)
+{
+    keys_write(scenario_keys, scenario->document->root, scenario, out);
+}
+
+void scenario_write_reference(FILE *out)
+{
+    keys_write_reference(scenario_keys, out);
+}
+
+void scenario_free(struct scenario *scenario)
+{
+    if (!scenario)
+        return;
+    keys_release(scenario_keys, scenario);
+    graph_free(&scenario->fabric.graph);
+    document_free(scenario->document);
+    free(scenario->name);
+    free(scenario);
+}
+
+void scenario_blame(const struct scenario *scenario, const char *key, struct error *error)
+{
+    const struct node *node = document_find(scenario->document, key);
+
+    if (node)
+        node_blame(node, error);
+    else
+        error_prefix(error, "%s: %s: ", scenario->name, key);
+}
+
+uint8_t scenario_priority(const struct scenario *scenario, uint32_t dscp)
+{
+    return scenario->switches.dscp_priority[dscp % DSCP_COUNT];
+}

@@ -1,0 +1,257 @@
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+#include "scenario/keys.h"
+
+#define AT(field) offsetof(struct switch_spec, field)
+#define MAX_BUFFER_BYTES (UINT64_C(1) << 40)
+#define MAX_ALPHA_SHIFT 10
+#define MAX_OVERRIDES 4096
+
+/* Takes "1/8" as well as "0.125". */
+static bool parse_alpha(const struct key *key, const char *text, void *value, struct error *error)
+{
+    bool is_fraction = strncmp(text, "1/", 2) == 0;
+    double alpha = 0;
+
+    (void)key;
+    if (parse_number(text + (is_fraction ? 2 : 0), &alpha, error))
+        for (int shift = -MAX_ALPHA_SHIFT; shift <= MAX_ALPHA_SHIFT; shift++)
+            if (alpha == ldexp(1, is_fraction ? -shift : shift)) {
+                *(int8_t *)value = (int8_t)shift;
+                return true;
+            }
+    return BAD_INPUT(error, "\"%.60s\" is not a power of two from 1/1024 to 1024", text);
+}
+
+static const struct value_type alpha_type = {"power of two, 1/1024 to 1024", .parse = parse_alpha};
+
+static bool read_byte(const struct node *node, const char *text, uint64_t min, uint64_t max,
+                      uint8_t *byte, struct error *error)
+{
+    uint64_t count = 0;
+
+    if (!text)
+        return false;
+    if (!parse_count(text, min, max, &count, error))
+        return node_blame(node, error);
+    *byte = (uint8_t)count;
+    return true;
+}
+
+static bool add_priority(const struct node *node, uint8_t *set, struct error *error)
+{
+    uint8_t priority = 0;
+
+    if (!read_byte(node, node_text(node, error), 0, PRIORITY_COUNT - 1, &priority, error))
+        return false;
+    *set |= (uint8_t)(1U << priority);
+    return true;
+}
+
+static bool read_priorities(const struct reading *reading, const struct key *key,
+                            const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    (void)key;
+    *(uint8_t *)value = 0;
+    if (node->type != NODE_LIST)
+        return add_priority(node, value, error);
+    for (size_t i = 0; i < node->children.count; i++)
+        if (!add_priority(node->children.items[i], value, error))
+            return false;
+    return true;
+}
+
+static const struct value_type priorities_type = {"list of priorities, 0 to 7",
+                                                  .read = read_priorities};
+
+/* Changes some of `count` bytes, from a map of their indexes, or all of them from a list. */
+static bool read_table(const struct key *key, const struct node *node, uint8_t *table, size_t count,
+                       struct error *error)
+{
+    if (node->type != NODE_MAP && (node->type != NODE_LIST || node->children.count != count))
+        return BAD_NODE(node, error, "expected a map such as {3: 4}, or a list of all %zu", count);
+    for (size_t i = 0; i < node->children.count; i++) {
+        const struct node *entry = node->children.items[i];
+        uint8_t index = (uint8_t)i;
+
+        if ((entry->key && !read_byte(entry, entry->key, 0, count - 1, &index, error)) ||
+            !read_byte(entry, node_text(entry, error), key->min, key->max, &table[index], error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_dscp_map(const struct reading *reading, const struct key *key,
+                          const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    return read_table(key, node, value, DSCP_COUNT, error);
+}
+
+static bool read_weights(const struct reading *reading, const struct key *key,
+                         const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    return read_table(key, node, value, PRIORITY_COUNT, error);
+}
+
+static const struct value_type dscp_map_type = {"DSCP: priority", .read = read_dscp_map,
+                                                .bound = format_count, .adds_to_default = true};
+static const struct value_type weights_type = {"priority: weight", .read = read_weights,
+                                               .bound = format_count, .adds_to_default = true};
+
+static void derive_headroom(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    ((struct switch_spec *)section)->pfc.headroom_bytes = BYTES_DERIVED;
+}
+
+static const struct key pfc_keys[] = {
+    {"enabled", &flag_type, AT(pfc.enabled), .fallback = "true",
+     .help = "Without PFC every priority is lossy."},
+    {"priorities", &priorities_type, AT(pfc.priorities), .fallback = "[3, 4]",
+     .help = "The lossless priorities."},
+    {"alpha", &alpha_type, AT(pfc.alpha_shift), .fallback = "1/8",
+     .help = "A port pauses its peer when a priority holds this many times the free pool."},
+    {"headroom", &size_type, AT(pfc.headroom_bytes), 0, MAX_BUFFER_BYTES,
+     .automatic = "from each port's rate and delay", .derive = derive_headroom,
+     .help = "Room for what arrives after a pause, for each port and lossless priority."},
+    {0},
+};
+
+static void derive_ecn_min(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    ((struct switch_spec *)section)->ecn.min_bytes = BYTES_DERIVED;
+}
+
+static void derive_ecn_max(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    ((struct switch_spec *)section)->ecn.max_bytes = BYTES_DERIVED;
+}
+
+static const struct key ecn_keys[] = {
+    {"enabled", &flag_type, AT(ecn.enabled), .fallback = "true",
+     .help = "Whether queues mark packets."},
+    {"min", &size_type, AT(ecn.min_bytes), 0, MAX_BUFFER_BYTES, .derive = derive_ecn_min,
+     .automatic = "100KB per 100Gbps of the port, at least 20KB",
+     .help = "The queue depth at which marking starts."},
+    {"max", &size_type, AT(ecn.max_bytes), 0, MAX_BUFFER_BYTES, .derive = derive_ecn_max,
+     .automatic = "400KB per 100Gbps of the port, at least 80KB",
+     .help = "The depth above which every packet is marked."},
+    {"probability", &share_type, AT(ecn.probability), .fallback = "0.2",
+     .help = "The chance of a mark at `max`."},
+    {0},
+};
+
+static const char *const side_names[SIDE_COUNT] = {[SIDE_DOWN] = "down", [SIDE_UP] = "up"};
+
+/* The map's own keys, less `up` and `down` if it may have those, laid over `spec`. */
+static bool read_override(const struct scenario *scenario, const struct node *map, bool is_side,
+                          struct switch_spec *spec, struct error *error)
+{
+    static const char *const of_whole_switch[] = {"overrides", "latency", "buffer"};
+    struct reading reading = {.scenario = scenario, .is_override = true};
+    struct node own = *map;
+
+    for (size_t i = 0; i < (is_side ? COUNT_OF(of_whole_switch) : 1); i++)
+        if (node_child(map, of_whole_switch[i]))
+            return BAD_NODE(node_child(map, of_whole_switch[i]), error, "cannot be set for %s",
+                            is_side ? "some ports alone" : "an override");
+    if (is_side || map->type != NODE_MAP)
+        return keys_read(reading, switch_keys, map, spec, error);
+
+    memset(&own.children, 0, sizeof(own.children));
+    for (size_t i = 0; i < map->children.count; i++)
+        if (strcmp(map->children.items[i]->key, "up") != 0 &&
+            strcmp(map->children.items[i]->key, "down") != 0)
+            ARRAY_PUSH(&own.children, map->children.items[i]);
+
+    bool is_valid = keys_read(reading, switch_keys, &own, spec, error);
+
+    free(own.children.items);
+    return is_valid;
+}
+
+static bool apply_override(const struct scenario *scenario, const struct node *override,
+                           enum port_side side, struct switch_spec *spec, struct error *error)
+{
+    const struct node *ports = side == SIDE_NONE ? NULL : node_child(override, side_names[side]);
+
+    return !override || (read_override(scenario, override, false, spec, error) &&
+                         (!ports || read_override(scenario, ports, true, spec, error)));
+}
+
+/* They stay in the document, and are only tried here. */
+static bool read_overrides(const struct reading *reading, const struct key *key,
+                           const struct node *node, void *value, struct error *error)
+{
+    struct switch_spec trial = *(struct switch_spec *)value;
+
+    (void)key;
+    if (node->type != NODE_MAP && node->type != NODE_EMPTY)
+        return BAD_NODE(node, error,
+                        "expected tiers or switches by name, such as {spine: {buffer: 64MiB}}");
+    if (node->children.count > MAX_OVERRIDES)
+        return BAD_NODE(node, error, "there may be at most %d", MAX_OVERRIDES);
+    for (size_t i = 0; i < node->children.count; i++)
+        for (enum port_side side = SIDE_DOWN; side < SIDE_COUNT; side++)
+            if (!apply_override(reading->scenario, node->children.items[i], side, &trial, error))
+                return false;
+    return true;
+}
+
+static const struct value_type overrides_type = {"tier or switch: keys", .read = read_overrides};
+
+const struct key switch_keys[] = {
+    {"latency", &time_type, AT(latency_ps), 0, PS_PER_S, .fallback = "0ns",
+     .help = "Added to the arrival of each packet, which is stored before it is forwarded."},
+    {"buffer", &size_type, AT(buffer_bytes), 16 << 10, MAX_BUFFER_BYTES, .fallback = "32MiB",
+     .help = "The pool that all ports share. Headroom comes on top."},
+    {"pfc", &section_type, 0, .keys = pfc_keys},
+    {"ecn", &section_type, 0, .keys = ecn_keys},
+    {"lossy_alpha", &alpha_type, AT(lossy_alpha_shift), .fallback = "1",
+     .help = "A lossy queue drops when it holds this many times the free pool."},
+    {"trust", &choice_type, AT(trust),
+     .words = (const char *const[]){[TRUST_DSCP] = "dscp", [TRUST_PCP] = "pcp", NULL},
+     .fallback = "dscp", .help = "What gives a tagged frame its priority."},
+    {"dscp", &dscp_map_type, AT(dscp_priority), 0, PRIORITY_COUNT - 1,
+     .fallback = "{3: 3, 4: 4, 24: 3, 26: 3, 46: 5, 48: 6, 56: 7}",
+     .help = "Your entries are laid over the default's. Any other DSCP has priority 0."},
+    {"strict", &priorities_type, AT(strict), .fallback = "[6, 7]",
+     .help = "Served before all others, highest first."},
+    {"weights", &weights_type, AT(weights), 1, UINT8_MAX,
+     .fallback = "{0: 1, 1: 1, 2: 1, 3: 1, 4: 1, 5: 1, 6: 1, 7: 1}",
+     .help = "The other priorities' shares of a port's bytes."},
+    {"vlan", &count_type, AT(vlan), 0, 4094, .fallback = "0",
+     .help = "Frames leave with this 802.1Q tag; 0 leaves them as they came."},
+    {"overrides", &overrides_type, 0, .fallback = "{}",
+     .help = "Any of these keys for one tier or switch, or under `up` or `down` for those of its "
+             "ports."},
+    {0},
+};
+
+struct switch_spec scenario_switch(const struct scenario *scenario, const char *tier,
+                                   const char *name, enum port_side side)
+{
+    const struct node *overrides = document_find(scenario->document, "switch.overrides");
+    struct switch_spec spec = scenario->switches;
+    struct error error;
+    bool is_valid = apply_override(scenario, node_child(overrides, tier), side, &spec, &error) &&
+                    apply_override(scenario, node_child(overrides, name), side, &spec, &error);
+
+    assert(is_valid);
+    return spec;
+}
+
+const char *scenario_override_name(const struct scenario *scenario, size_t index)
+{
+    const struct node *overrides = document_find(scenario->document, "switch.overrides");
+
+    return overrides && index < overrides->children.count ? overrides->children.items[index]->key
+                                                          : NULL;
+}

@@ -1,0 +1,239 @@
+/* The types of value that any section may use. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/suggest.h"
+#include "scenario/keys.h"
+
+#define TEXT_MAX_BYTES 200
+
+static bool within_range(const struct key *key, const char *text, uint64_t value,
+                         struct error *error)
+{
+    if (value < key->min)
+        return BAD_INPUT(error, "\"%.60s\" is less than %s", text, key->type->bound(key->min).text);
+    if (key->max && value > key->max)
+        return BAD_INPUT(error, "\"%.60s\" is more than %s", text, key->type->bound(key->max).text);
+    return true;
+}
+
+static bool parse_flag(const struct key *key, const char *text, void *value, struct error *error)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+
+    (void)key;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *(bool *)value = i % 2;
+            return true;
+        }
+    return BAD_INPUT(error, "\"%.60s\" is neither true nor false", text);
+}
+
+static void write_flag(const struct key *key, const void *value, FILE *out)
+{
+    (void)key;
+    fputs(*(const bool *)value ? "true" : "false", out);
+}
+
+const struct value_type flag_type = {"true or false", .parse = parse_flag, .write = write_flag};
+
+static bool parse_count_value(const struct key *key, const char *text, void *value,
+                              struct error *error)
+{
+    uint64_t count = 0;
+
+    if (!parse_count(text, key->min, key->max ? key->max : UINT32_MAX, &count, error))
+        return false;
+    *(uint32_t *)value = (uint32_t)count;
+    return true;
+}
+
+static void write_count(const struct key *key, const void *value, FILE *out)
+{
+    (void)key;
+    fprintf(out, "%" PRIu32, *(const uint32_t *)value);
+}
+
+const struct value_type count_type = {"count", .parse = parse_count_value, .write = write_count,
+                                      .bound = format_count};
+
+static bool parse_size_value(const struct key *key, const char *text, void *value,
+                             struct error *error)
+{
+    return parse_size(text, value, error) && within_range(key, text, *(uint64_t *)value, error);
+}
+
+static void write_size(const struct key *key, const void *value, FILE *out)
+{
+    uint64_t bytes = *(const uint64_t *)value;
+
+    fputs(bytes == BYTES_DERIVED ? key->automatic : exact_size(bytes).text, out);
+}
+
+const struct value_type size_type = {"size", .parse = parse_size_value, .write = write_size,
+                                     .bound = exact_size};
+
+static bool parse_rate_value(const struct key *key, const char *text, void *value,
+                             struct error *error)
+{
+    (void)key;
+    return parse_rate(text, value, error);
+}
+
+static void write_rate(const struct key *key, const void *value, FILE *out)
+{
+    (void)key;
+    fputs(exact_rate(*(const uint64_t *)value).text, out);
+}
+
+const struct value_type rate_type = {"rate", .parse = parse_rate_value, .write = write_rate};
+
+/* A time whose default is `none` may be that, which is never. */
+static bool parse_time_value(const struct key *key, const char *text, void *value,
+                             struct error *error)
+{
+    if (key->fallback && strcmp(key->fallback, "none") == 0 && strcasecmp(text, "none") == 0) {
+        *(time_ps *)value = TIME_NEVER;
+        return true;
+    }
+    return parse_time(text, value, error) && within_range(key, text, *(time_ps *)value, error);
+}
+
+static void write_time(const struct key *key, const void *value, FILE *out)
+{
+    time_ps time = *(const time_ps *)value;
+
+    (void)key;
+    fputs(time == TIME_NEVER ? "none" : exact_time(time).text, out);
+}
+
+static struct quantity time_bound(uint64_t bound)
+{
+    return exact_time((time_ps)bound);
+}
+
+const struct value_type time_type = {"time", .parse = parse_time_value, .write = write_time,
+                                     .bound = time_bound};
+
+static bool parse_share(const struct key *key, const char *text, void *value, struct error *error)
+{
+    double *share = value;
+
+    (void)key;
+    return parse_number(text, share, error) &&
+           (*share <= 1 ||
+            BAD_INPUT(error, "\"%.60s\" is more than 1; write a share as 0.2 or 20%%", text));
+}
+
+static void write_share(const struct key *key, const void *value, FILE *out)
+{
+    (void)key;
+    fputs(exact_number(*(const double *)value).text, out);
+}
+
+const struct value_type share_type = {"0 to 1", .parse = parse_share, .write = write_share};
+
+static bool parse_text(const struct key *key, const char *text, void *value, struct error *error)
+{
+    (void)key;
+    if (!*text || strlen(text) > TEXT_MAX_BYTES)
+        return BAD_INPUT(error, "must have from 1 to %d bytes", TEXT_MAX_BYTES);
+    for (const char *at = text; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return BAD_INPUT(error, "may not hold a line break or other control character");
+    *(char **)value = text_copy(text);
+    return true;
+}
+
+static void write_text(const struct key *key, const void *value, FILE *out)
+{
+    const char *text = *(char *const *)value;
+
+    if (text)
+        text_write_yaml(text, out);
+    else
+        fputs(key->automatic, out);
+}
+
+static void release_text(void *value)
+{
+    free(*(char **)value);
+}
+
+const struct value_type text_type = {"text", .parse = parse_text, .write = write_text,
+                                     .release = release_text};
+
+static bool parse_choice(const struct key *key, const char *text, void *value, struct error *error)
+{
+    struct suggestion suggestion = {.typed = text};
+
+    for (uint32_t i = 0; key->words[i]; i++) {
+        if (strcasecmp(text, key->words[i]) == 0) {
+            *(uint32_t *)value = i;
+            return true;
+        }
+        suggestion_weigh(&suggestion, key->words[i]);
+    }
+    return suggestion_refuse(&suggestion, key->name, error);
+}
+
+static void write_choice(const struct key *key, const void *value, FILE *out)
+{
+    fputs(key->words[*(const uint32_t *)value], out);
+}
+
+const struct value_type choice_type = {"word", .parse = parse_choice, .write = write_choice};
+
+/* Without `words`, the part that owns the names checks them. */
+static bool parse_word(const struct key *key, const char *text, void *value, struct error *error)
+{
+    uint32_t index = 0;
+
+    if ((key->words && !parse_choice(key, text, &index, error)) ||
+        !parse_text(key, text, value, error))
+        return false;
+    for (char *at = *(char **)value; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return true;
+}
+
+const struct value_type word_type = {"word", .parse = parse_word, .write = write_text,
+                                     .release = release_text};
+
+/* The absolute path of the folder that holds the file; NULL if it has gone. */
+static char *folder_of(const char *file)
+{
+    const char *slash = strrchr(file, '/');
+    char *relative = text_format("%.*s.", slash ? (int)(slash - file) + 1 : 0, file);
+    char *folder = realpath(relative, NULL);
+
+    free(relative);
+    return folder;
+}
+
+static bool read_path(const struct reading *reading, const struct key *key, const struct node *node,
+                      void *value, struct error *error)
+{
+    const char *path = node_text(node, error);
+
+    (void)key;
+    if (!path)
+        return false;
+    if (!*path)
+        return BAD_NODE(node, error, "the path is empty");
+
+    /* A path in an option is first what the shell would take it for. */
+    bool is_from_here = node->place.line == 0 && access(path, F_OK) == 0;
+    char *folder = folder_of(is_from_here ? "" : reading->scenario->name);
+
+    *(char **)value =
+        *path == '/' || !folder ? text_copy(path) : text_format("%s/%s", folder, path);
+    free(folder);
+    return true;
+}
+
+const struct value_type path_type = {"path", .read = read_path, .write = write_text,
+                                     .release = release_text};

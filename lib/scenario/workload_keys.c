@@ -1,0 +1,201 @@
+#include <string.h>
+
+#include "scenario/hosts.h"
+#include "scenario/keys.h"
+
+#define AT(field) offsetof(struct workload_spec, field)
+#define COLLECTIVES "allreduce allgather reducescatter alltoall broadcast"
+#define MAX_SIZE_BYTES (UINT64_C(1) << 40)
+#define MAX_LISTED_HOSTS (1 << 22)
+
+static const struct key size_range_keys[] = {
+    {"from", &size_type, offsetof(struct size_range, first_bytes), 1, MAX_SIZE_BYTES, .needed = "*",
+     .help = "It is the first size."},
+    {"to", &size_type, offsetof(struct size_range, last_bytes), 1, MAX_SIZE_BYTES, .needed = "*",
+     .help = "It is the largest size."},
+    {"factor", &count_type, offsetof(struct size_range, factor), 2, 1024, .fallback = "2"},
+    {0},
+};
+
+/* "4MiB" or "1M-128M". */
+static bool parse_sizes(const struct key *key, const char *text, struct size_range *range,
+                        struct error *error)
+{
+    const struct key one = {.type = &size_type, .max = key->max};
+    const char *dash = *text ? strchr(text + 1, '-') : NULL;
+    char *first = text_format("%.*s", (int)(dash ? (size_t)(dash - text) : strlen(text)), text);
+    bool is_valid = size_type.parse(&one, first, &range->first_bytes, error) &&
+                    size_type.parse(&one, dash ? dash + 1 : first, &range->last_bytes, error);
+
+    free(first);
+    range->factor = 2;
+    return is_valid;
+}
+
+static bool read_sizes(const struct reading *reading, const struct key *key,
+                       const struct node *node, void *value, struct error *error)
+{
+    const struct key of_collectives = {.only = COLLECTIVES};
+    struct size_range *range = value;
+
+    if (node->type == NODE_MAP
+            ? !keys_read(*reading, size_range_keys, node, range, error)
+            : !node_text(node, error) ||
+                  !(parse_sizes(key, node->text, range, error) || node_blame(node, error)))
+        return false;
+    if (range->first_bytes == range->last_bytes)
+        return true;
+    if (range->first_bytes == 0 || range->first_bytes > range->last_bytes)
+        return BAD_NODE(node, error,
+                        "a range of sizes goes upward from at least one byte, as 1M-128M does");
+    return key_is_used(&of_collectives, reading->variant) ||
+           BAD_NODE(node, error,
+                    "only a collective takes a range of sizes; --sweep tries several for any kind");
+}
+
+static const struct value_type sizes_type = {"size", .read = read_sizes, .bound = exact_size};
+
+const struct key workload_keys[] = {
+    {"kind", &word_type, AT(kind), .selects = true, .needed = "*",
+     .words = (const char *const[]){"allreduce", "allgather", "reducescatter", "alltoall",
+                                    "broadcast", "send", "permutation", "file", "poisson", NULL},
+     .help = "What the entry does."},
+    {"name", &text_type, AT(name), .automatic = "the kind, numbered if need be",
+     .help = "Its name in results."},
+    {"algorithm", &word_type, AT(algorithm), .only = COLLECTIVES,
+     .automatic = "the kind's usual one", .help = "Such as `ring`."},
+    {"size", &sizes_type, AT(size), 0, MAX_SIZE_BYTES,
+     .only = COLLECTIVES " send permutation poisson", .needed = COLLECTIVES " send permutation",
+     .help = "The bytes of each message or, as in nccl-tests, of a collective, which may have a "
+             "range."},
+    {"ranks", &hosts_type, AT(ranks), .only = COLLECTIVES " permutation poisson", .fallback = "all",
+     .help = "The hosts that take part, in rank order."},
+    {"root", &host_type, AT(root), .only = "broadcast", .automatic = "the first rank",
+     .help = "The host that has the data."},
+    {"from", &hosts_type, AT(from), .only = "send", .needed = "*", .help = "The hosts that send."},
+    {"to", &hosts_type, AT(to), .only = "send", .needed = "*", .help = "The hosts that receive."},
+    {"path", &path_type, AT(path), .only = "file poisson", .needed = "file",
+     .help = "A file of flows or, for `poisson` in place of `size`, a distribution of sizes."},
+    {"load", &share_type, AT(load), .only = "poisson", .needed = "*",
+     .help = "The share of each sender's link rate."},
+    {"iterations", &count_type, AT(iterations), 1, 1000000, .only = COLLECTIVES, .fallback = "1",
+     .help = "How many times it runs, for each size."},
+    {"channels", &count_type, AT(channels), 1, 64, .only = COLLECTIVES, .fallback = "1",
+     .help = "Parts of the data that travel side by side."},
+    {"compute", &time_type, AT(compute_ps), .only = COLLECTIVES, .fallback = "0ns",
+     .help = "The wait between iterations."},
+    {"skew", &time_type, AT(skew_ps), .only = COLLECTIVES, .fallback = "0ns",
+     .help = "Each rank starts each iteration up to this late, at random."},
+    {"stragglers", &stragglers_type, 0, .only = COLLECTIVES, .fallback = "{}",
+     .help = "Hosts that start each iteration late, such as `{3: 50us}`."},
+    {"start", &time_type, AT(start_ps), .fallback = "0ns", .help = "When the entry starts."},
+    {"dscp", &count_type, AT(dscp), 0, DSCP_COUNT - 1, .fallback = "26",
+     .help = "Its traffic class."},
+    {0},
+};
+
+static bool check_poisson(const struct workload_spec *entry, const struct node *node,
+                          struct error *error)
+{
+    if (!node_child(node, "size") == !entry->path)
+        return BAD_NODE(node, error,
+                        "poisson needs either a size or the path of a distribution of sizes");
+    if (!entry->path && entry->size.first_bytes == 0)
+        return BAD_NODE(node_child(node, "size"), error, "messages of no bytes make no load");
+    return entry->load > 0 || BAD_NODE(node_child(node, "load"), error, "must be more than 0");
+}
+
+static bool read_entry(const struct reading *reading, const struct node *node,
+                       struct workload_spec *entry, struct error *error)
+{
+    *entry = (struct workload_spec){.place = node_place(node),
+                                    .root = UINT32_MAX,
+                                    .iterations = 1,
+                                    .channels = 1,
+                                    .size.factor = 2};
+    return keys_read(*reading, workload_keys, node, entry, error) &&
+           (strcmp(entry->kind, "poisson") != 0 || check_poisson(entry, node, error));
+}
+
+static const struct workload_spec *first_named(const struct scenario *scenario, const char *name)
+{
+    for (size_t i = 0; i < scenario->workloads.count; i++)
+        if (scenario->workloads.items[i].name &&
+            strcmp(scenario->workloads.items[i].name, name) == 0)
+            return &scenario->workloads.items[i];
+    return NULL;
+}
+
+/* "send" for the first of its kind, then "send-2", and so on. */
+static char *unused_name(const struct scenario *scenario, size_t index)
+{
+    const char *kind = scenario->workloads.items[index].kind;
+    size_t number = 1;
+
+    for (size_t i = 0; i < index; i++)
+        number += strcmp(scenario->workloads.items[i].kind, kind) == 0;
+    for (;; number++) {
+        char *name = number == 1 ? text_copy(kind) : text_format("%s-%zu", kind, number);
+
+        if (!first_named(scenario, name))
+            return name;
+        free(name);
+    }
+}
+
+static bool name_entries(struct scenario *scenario, const struct node *list, struct error *error)
+{
+    for (size_t i = 0; i < scenario->workloads.count; i++) {
+        struct workload_spec *entry = &scenario->workloads.items[i];
+
+        if (!entry->name)
+            entry->name = unused_name(scenario, i);
+        else if (first_named(scenario, entry->name) != entry)
+            return BAD_NODE(node_child(list->children.items[i], "name"), error,
+                            "an earlier entry has this name");
+    }
+    return true;
+}
+
+static bool read_workloads(const struct reading *reading, const struct key *key,
+                           const struct node *node, void *value, struct error *error)
+{
+    struct scenario *scenario = value;
+    size_t listed = 0;
+
+    (void)key;
+    if (node->type != NODE_LIST)
+        return BAD_NODE(node, error,
+                        "expected a list of entries, such as [{kind: allreduce, size: 4MiB}]");
+    if (node->children.count > SCENARIO_MAX_WORKLOADS)
+        return BAD_NODE(node, error, "there may be at most %d entries; put more flows in a file",
+                        SCENARIO_MAX_WORKLOADS);
+    for (size_t i = 0; i < node->children.count; i++) {
+        ARRAY_PUSH(&scenario->workloads, (struct workload_spec){0});
+
+        struct workload_spec *entry = &scenario->workloads.items[i];
+
+        if (!read_entry(reading, node->children.items[i], entry, error))
+            return false;
+        listed += entry->ranks.hosts.count + entry->from.hosts.count + entry->to.hosts.count +
+                  entry->stragglers.count;
+        if (listed > MAX_LISTED_HOSTS)
+            return BAD_NODE(node, error, "the entries may name at most %s hosts in all",
+                            format_count(MAX_LISTED_HOSTS).text);
+    }
+    return name_entries(scenario, node, error);
+}
+
+static void release_workloads(void *value)
+{
+    struct scenario *scenario = value;
+
+    for (size_t i = 0; i < scenario->workloads.count; i++) {
+        keys_release(workload_keys, &scenario->workloads.items[i]);
+        free(scenario->workloads.items[i].place);
+    }
+    free(scenario->workloads.items);
+}
+
+const struct value_type workloads_type = {"list", .read = read_workloads,
+                                          .release = release_workloads};
