@@ -4,9 +4,15 @@
  */
 #pragma once
 
+#include <jansson.h>
+
+#include "base/map.h"
 #include "scenario/scenario.h"
 
 #define NO_NODE UINT32_MAX
+/* Hosts' own addresses lie in 10.0.0.0/8. */
+#define FABRIC_NETWORK UINT32_C(0x0a000000)
+#define FABRIC_NETWORK_LENGTH 8
 
 struct topology_port {
     uint32_t peer;
@@ -31,6 +37,13 @@ struct topology {
     uint32_t host_count;
     struct topology_port *ports;
     uint32_t port_count;
+    char *shape;
+    bool up_then_down;        /* no path may turn upward once it has gone down */
+    uint8_t block_length;     /* of the prefix that a leaf's hosts share */
+    uint32_t gpus_per_domain; /* 0 unless it is a fabric of rails */
+    uint32_t *host_file_ids;
+    struct map hosts_by_address;
+    struct map nodes_by_name;
 };
 
 struct topology *topology_build(const struct scenario *scenario, struct error *error);
@@ -46,3 +59,15 @@ static inline const struct topology_port *topology_port(const struct topology *t
 uint32_t topology_find(const struct topology *topology, const char *name);
 /* The host whose own address this is, or NO_NODE. It takes constant time. */
 uint32_t topology_host_at(const struct topology *topology, uint32_t address);
+/* The host with this id in the topology's file, or NO_NODE. Without a file an id is a number. */
+uint32_t topology_host_by_file_id(const struct topology *topology, uint64_t id);
+
+/* "host", "leaf", "spine", "core", and "upper" for any tier above. */
+const char *topology_tier_name(unsigned tier);
+
+/*
+ * {"topology", "hosts", "switches", "links", "oversubscription", "bisection_gbps",
+ * "tiers": [{"name", "switches", "down_gbps", "up_gbps"}]}. Oversubscription and bisection are null
+ * for a graph that is not in tiers. Returns a new reference.
+ */
+json_t *topology_describe(const struct topology *topology);

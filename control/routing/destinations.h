@@ -1,0 +1,36 @@
+/* The hosts, in sets that every distant switch can treat alike, and the addresses that they have.
+ */
+#pragma once
+
+#include "routing/routing.h"
+
+/* A leaf's whole block or, once its hosts no longer hang from the same live leaves, one host. */
+struct destination {
+    const uint32_t *hosts;
+    uint32_t host_count;
+    bool is_block;
+};
+
+struct destinations {
+    const struct routing_input *input;
+    ARRAY(struct destination) list; /* in the order of the hosts' own addresses */
+    uint32_t *hosts;
+    struct placed_address *placed; /* in the order of their hosts */
+    size_t *first_placed;          /* of each host, and one past the last */
+};
+
+struct route_list {
+    ARRAY(struct program_route) routes;
+};
+
+void destinations_init(struct destinations *destinations, const struct routing_input *input);
+void destinations_free(struct destinations *destinations);
+
+/* Each adds a route to the group for every prefix or address of its subject. */
+void route_host(const struct destinations *destinations, uint32_t host, uint32_t group,
+                struct route_list *list);
+void route_destination(const struct destinations *destinations,
+                       const struct destination *destination, uint32_t group,
+                       struct route_list *list);
+void route_everything(const struct destinations *destinations, uint32_t group,
+                      struct route_list *list);

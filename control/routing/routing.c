@@ -1,0 +1,93 @@
+#include "routing/routing.h"
+
+#include "base/units.h"
+#include "routing/settings.h"
+#include "routing/table.h"
+
+/* Each leaf is sought over every bundle, so their product is the time that routing takes. */
+#define MAX_SEARCH_STEPS UINT64_C(4000000000)
+#define MAX_STRETCHES (1 << 25)
+
+static bool refuse_size(const struct routing_input *input, const char *what, uint64_t limit,
+                        struct error *error)
+{
+    error_set(error, ERROR_BAD_INPUT, "too large to route: %s more than %s", what,
+              format_count(limit).text);
+    scenario_blame(input->scenario, "fabric", error);
+    return false;
+}
+
+static bool gather_tables(struct table *tables, struct paths *paths,
+                          const struct destinations *destinations, struct error *error)
+{
+    if (destinations->list.count * paths->bundles.count > MAX_SEARCH_STEPS)
+        return refuse_size(paths->input, "its leaves times its pairs of joined switches are",
+                           MAX_SEARCH_STEPS / 2, error);
+    for (uint32_t at = 0; at < destinations->list.count; at++) {
+        size_t stretches = 0;
+
+        paths_search(paths, destinations->list.items[at].hosts[0]);
+        for (uint32_t i = 0; i < paths->switch_count; i++) {
+            table_add(&tables[i], paths, at);
+            stretches += tables[i].stretches.count;
+        }
+        if (stretches > MAX_STRETCHES)
+            return refuse_size(paths->input, "its routes are", MAX_STRETCHES, error);
+    }
+    return true;
+}
+
+static bool add_routes(const struct routing_input *input, struct program_set *programs,
+                       struct error *error)
+{
+    struct table *tables = memory_zeroed(programs->count, sizeof(*tables));
+    struct destinations destinations;
+    struct paths paths;
+
+    destinations_init(&destinations, input);
+    paths_init(&paths, input);
+    for (uint32_t i = 0; i < programs->count; i++)
+        tables[i].groups.program = programs->items[i];
+
+    bool fits = gather_tables(tables, &paths, &destinations, error);
+
+    for (uint32_t i = 0; i < programs->count; i++) {
+        if (fits)
+            table_finish(&tables[i], &destinations);
+        table_free(&tables[i]);
+    }
+    paths_free(&paths);
+    destinations_free(&destinations);
+    free(tables);
+    return fits;
+}
+
+static bool add_programs(const struct routing_input *input, struct program_set *programs,
+                         struct error *error)
+{
+    for (uint32_t i = 0; i < programs->count; i++) {
+        programs->items[i] = program_without_routes(input, input->topology->host_count + i, error);
+        if (!programs->items[i])
+            return false;
+    }
+    return true;
+}
+
+bool routing_compute(const struct routing_input *input, struct program_set *programs,
+                     struct error *error)
+{
+    programs->count = input->topology->node_count - input->topology->host_count;
+    programs->items = memory_zeroed(programs->count, sizeof(struct program *));
+    if (add_programs(input, programs, error) && add_routes(input, programs, error))
+        return true;
+    program_set_free(programs);
+    return false;
+}
+
+void program_set_free(struct program_set *programs)
+{
+    for (uint32_t i = 0; i < programs->count; i++)
+        program_free(programs->items[i]);
+    free(programs->items);
+    *programs = (struct program_set){0};
+}

@@ -1,0 +1,137 @@
+#include "routing/settings.h"
+
+#include "base/units.h"
+
+/* The scenario's thresholds, and for those it leaves out the ones that suit the rate. */
+static void set_ecn(struct port_profile *profile, const struct ecn_spec *ecn)
+{
+    const uint64_t max_to_min = profile->ecn_max_bytes / profile->ecn_min_bytes;
+
+    profile->ecn_enabled = ecn->enabled;
+    profile->ecn_probability = ecn->probability;
+    if (ecn->min_bytes != BYTES_DERIVED)
+        profile->ecn_min_bytes = ecn->min_bytes;
+    if (ecn->max_bytes != BYTES_DERIVED)
+        profile->ecn_max_bytes = ecn->max_bytes;
+    /* A derived threshold gives way to a given one. */
+    if (profile->ecn_min_bytes >= profile->ecn_max_bytes && ecn->min_bytes == BYTES_DERIVED)
+        profile->ecn_min_bytes = profile->ecn_max_bytes / max_to_min;
+    if (profile->ecn_min_bytes >= profile->ecn_max_bytes && ecn->max_bytes == BYTES_DERIVED)
+        profile->ecn_max_bytes = profile->ecn_min_bytes * max_to_min;
+}
+
+static struct port_profile profile_of(const struct switch_spec *spec, uint64_t rate_bps)
+{
+    struct port_profile profile = port_profile_default(rate_bps);
+
+    profile.trust_pcp = spec->trust == TRUST_PCP;
+    profile.lossless = spec->pfc.enabled ? spec->pfc.priorities : 0;
+    profile.strict = spec->strict;
+    profile.lossless_alpha_shift = spec->pfc.alpha_shift;
+    profile.lossy_alpha_shift = spec->lossy_alpha_shift;
+    memcpy(profile.dscp_priority, spec->dscp_priority, sizeof(profile.dscp_priority));
+    memcpy(profile.weights, spec->weights, sizeof(profile.weights));
+    set_ecn(&profile, &spec->ecn);
+    return profile;
+}
+
+static bool profiles_are_equal(const struct port_profile *a, const struct port_profile *b)
+{
+    return a->trust_pcp == b->trust_pcp && a->lossless == b->lossless && a->strict == b->strict &&
+           a->lossless_alpha_shift == b->lossless_alpha_shift &&
+           a->lossy_alpha_shift == b->lossy_alpha_shift && a->ecn_enabled == b->ecn_enabled &&
+           a->ecn_min_bytes == b->ecn_min_bytes && a->ecn_max_bytes == b->ecn_max_bytes &&
+           a->ecn_probability == b->ecn_probability &&
+           memcmp(a->dscp_priority, b->dscp_priority, sizeof(a->dscp_priority)) == 0 &&
+           memcmp(a->weights, b->weights, sizeof(a->weights)) == 0;
+}
+
+static uint16_t share_profile(struct program *program, struct port_profile profile)
+{
+    for (size_t i = 0; i < program->profiles.count; i++)
+        if (profiles_are_equal(&program->profiles.items[i], &profile))
+            return (uint16_t)i;
+    ARRAY_PUSH(&program->profiles, profile);
+    return (uint16_t)(program->profiles.count - 1);
+}
+
+static void add_port(struct program *program, const struct topology *topology, uint16_t port,
+                     const struct switch_spec *sides)
+{
+    const struct topology_port *link = topology_port(topology, program->node, port);
+    const struct topology_node *peer = &topology->nodes[link->peer];
+    uint8_t tier = topology->nodes[program->node].tier;
+    const struct switch_spec *spec = &sides[peer->tier > tier   ? SIDE_UP
+                                            : peer->tier < tier ? SIDE_DOWN
+                                                                : SIDE_NONE];
+    time_ps round_trip_ps = 2 * link->delay_ps + program->latency_ps + peer->latency_ps;
+    struct program_port made = {
+        .rate_bps = link->rate_bps,
+        .delay_ps = link->delay_ps,
+        .headroom_bytes = spec->pfc.headroom_bytes == BYTES_DERIVED
+                              ? port_headroom_bytes(link->rate_bps, round_trip_ps)
+                              : spec->pfc.headroom_bytes,
+        .peer_node = link->peer,
+        .peer_port = link->peer_port,
+        .profile = share_profile(program, profile_of(spec, link->rate_bps)),
+        .vlan = (uint16_t)spec->vlan,
+        .mac = mac_of_port(program->node, port),
+        .peer_mac = mac_of_port(link->peer, link->peer_port),
+    };
+
+    ARRAY_PUSH(&program->ports, made);
+}
+
+static bool thresholds_are_in_order(const struct program *program, const struct scenario *scenario,
+                                    struct error *error)
+{
+    for (size_t i = 0; i < program->profiles.count; i++) {
+        const struct port_profile *profile = &program->profiles.items[i];
+
+        if (profile->ecn_min_bytes > profile->ecn_max_bytes) {
+            error_set(error, ERROR_BAD_INPUT, "on %s, min (%s) is more than max (%s)",
+                      program->name, format_size(profile->ecn_min_bytes).text,
+                      format_size(profile->ecn_max_bytes).text);
+            scenario_blame(scenario, "switch.ecn", error);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void set_routing(struct program *program, const struct routing_spec *routing)
+{
+    program->hash_function = routing->hash_function;
+    /* 32 bits, which any reader of JSON holds exactly. */
+    program->hash_seed =
+        hash_pair(program->seed, routing->shared_seed ? NO_NODE : program->node) >> 32;
+    program->policy = text_copy(routing->policy);
+    ARRAY_PUSH(&program->parameters, (struct policy_parameter){text_copy("flowlet_gap"),
+                                                               (double)routing->flowlet_gap_ps});
+    ARRAY_PUSH(&program->parameters,
+               (struct policy_parameter){text_copy("flowlet_entries"), routing->flowlet_entries});
+}
+
+struct program *program_without_routes(const struct routing_input *input, uint32_t node,
+                                       struct error *error)
+{
+    const struct topology_node *self = &input->topology->nodes[node];
+    struct program *program = memory_zeroed(1, sizeof(*program));
+    struct switch_spec sides[SIDE_COUNT];
+
+    for (enum port_side side = SIDE_NONE; side < SIDE_COUNT; side++)
+        sides[side] =
+            scenario_switch(input->scenario, topology_tier_name(self->tier), self->name, side);
+    *program = (struct program){.name = text_copy(self->name),
+                                .node = node,
+                                .seed = input->seed,
+                                .latency_ps = self->latency_ps,
+                                .buffer_bytes = sides[SIDE_NONE].buffer_bytes};
+    set_routing(program, &input->scenario->routing);
+    for (uint16_t port = 0; port < self->port_count; port++)
+        add_port(program, input->topology, port, sides);
+    if (thresholds_are_in_order(program, input->scenario, error))
+        return program;
+    program_free(program);
+    return NULL;
+}

@@ -1,0 +1,210 @@
+#include "topology/placement.h"
+
+#include "base/csv.h"
+#include "base/units.h"
+#include "topology/ip_plan.h"
+
+char *placement_default_fabric(size_t host_count)
+{
+    size_t hosts_per_leaf = host_count < 4 ? 1 : 2;
+
+    /* The least power of two that is as wide as the fabric is long. */
+    while (hosts_per_leaf * hosts_per_leaf < host_count && host_count >= 4 && hosts_per_leaf < 512)
+        hosts_per_leaf *= 2;
+
+    size_t leaves = (host_count + hosts_per_leaf - 1) / hosts_per_leaf;
+
+    return text_format(
+        "fabric:\n  topology: clos\n  leaves: %zu\n  hosts_per_leaf: %zu\n  spines: %zu\n"
+        "  link: {rate: 400Gbps, delay: 1us}\n",
+        leaves < 2 ? 2 : leaves, hosts_per_leaf, hosts_per_leaf);
+}
+
+static void sort_by_address(struct placement *placement)
+{
+    /* An entry starts with its address. */
+    if (placement->addresses.count)
+        qsort(placement->addresses.items, placement->addresses.count, sizeof(struct placed_address),
+              ip_address_compare);
+}
+
+static bool place_packed(struct placement *placement, const struct topology *topology,
+                         struct error *error)
+{
+    (void)topology;
+    (void)error;
+    for (size_t i = 0; i < placement->addresses.count; i++)
+        placement->addresses.items[i].host = (uint32_t)i;
+    return true;
+}
+
+/* Each leaf's first host, then each leaf's second, and so on. */
+static bool place_spread(struct placement *placement, const struct topology *topology,
+                         struct error *error)
+{
+    size_t placed = 0;
+
+    (void)error;
+    for (uint32_t port = 0; placed < placement->addresses.count; port++)
+        for (uint32_t leaf = topology->host_count;
+             leaf < topology->node_count && placed < placement->addresses.count; leaf++) {
+            const struct topology_port *link = port < topology->nodes[leaf].port_count
+                                                   ? topology_port(topology, leaf, port)
+                                                   : NULL;
+
+            if (link && link->peer < topology->host_count && link->peer_port == 0)
+                placement->addresses.items[placed++].host = link->peer;
+        }
+    return true;
+}
+
+static const struct {
+    const char *name;
+    bool (*place)(struct placement *placement, const struct topology *topology,
+                  struct error *error);
+} rules[] = {{"packed", place_packed}, {"spread", place_spread}};
+
+static bool follow_rule(struct placement *placement, const struct topology *topology,
+                        const char *rule, struct error *error)
+{
+    if (placement->addresses.count > topology->host_count)
+        return BAD_INPUT(error, "the capture has %zu addresses, but the fabric has only %u hosts",
+                         placement->addresses.count, topology->host_count);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (strcasecmp(rule, rules[i].name) == 0)
+            return rules[i].place(placement, topology, error);
+    if (strchr(rule, '{'))
+        return ip_plan_place(rule, placement, topology, error);
+    return BAD_INPUT(
+        error,
+        "the placement \"%.80s\" is not packed, spread or an IP plan such as 10.{rail}.0.{domain}",
+        rule);
+}
+
+bool placement_by_rule(struct placement *placement, const struct topology *topology,
+                       const struct ip_address *addresses, size_t count, const char *rule,
+                       struct error *error)
+{
+    *placement = (struct placement){0};
+    for (size_t i = 0; i < count; i++)
+        ARRAY_PUSH(&placement->addresses, (struct placed_address){.address = addresses[i]});
+    sort_by_address(placement);
+    if (follow_rule(placement, topology, rule, error))
+        return true;
+    placement_free(placement);
+    return false;
+}
+
+enum {
+    COLUMN_ADDRESS,
+    COLUMN_HOST,
+    COLUMN_COUNT
+};
+
+static bool read_host(const struct topology *topology, const char *text, uint32_t *host,
+                      struct error *error)
+{
+    uint64_t number = 0;
+
+    if (!parse_count(text + (strncasecmp(text, "host", 4) == 0 ? 4 : 0), 0,
+                     topology->host_count - 1, &number, error))
+        return BAD_INPUT(error,
+                         "\"%.60s\" is not one of the fabric's hosts, which are host0 to host%u",
+                         text, topology->host_count - 1);
+    *host = (uint32_t)number;
+    return true;
+}
+
+static bool read_rows(struct placement *placement, const struct topology *topology,
+                      struct csv_reader *reader, struct error *error)
+{
+    const char *fields[COLUMN_COUNT];
+    enum csv_status status;
+
+    while ((status = csv_next(reader, fields, error)) == CSV_ROW) {
+        struct placed_address row;
+        bool has_address =
+            ip_address_parse(fields[COLUMN_ADDRESS], &row.address) ||
+            BAD_INPUT(error, "\"%.60s\" is not an IP address", fields[COLUMN_ADDRESS]);
+
+        if (!has_address || !read_host(topology, fields[COLUMN_HOST], &row.host, error)) {
+            csv_blame(reader, has_address ? COLUMN_HOST : COLUMN_ADDRESS, error);
+            return false;
+        }
+        ARRAY_PUSH(&placement->addresses, row);
+    }
+    sort_by_address(placement);
+    return status == CSV_END;
+}
+
+static bool addresses_are_unique(const struct placement *placement, const char *path,
+                                 struct error *error)
+{
+    const struct placed_address *rows = placement->addresses.items;
+
+    for (size_t i = 1; i < placement->addresses.count; i++)
+        if (ip_address_compare(&rows[i - 1].address, &rows[i].address) == 0)
+            return BAD_INPUT(error, "%s: %s is placed twice", path,
+                             ip_address_text(&rows[i].address).text);
+    return placement->addresses.count > 0 || BAD_INPUT(error, "%s: places no address", path);
+}
+
+static bool keep_only(struct placement *placement, const struct ip_address *addresses, size_t count,
+                      const char *path, struct error *error)
+{
+    struct placement all = *placement;
+    size_t kept = 0;
+
+    *placement = (struct placement){0};
+    for (; kept < count; kept++) {
+        const struct placed_address *row =
+            bsearch(&addresses[kept], all.addresses.items, all.addresses.count, sizeof(*row),
+                    ip_address_compare);
+
+        if (!row)
+            break;
+        ARRAY_PUSH(&placement->addresses, *row);
+    }
+    placement_free(&all);
+    sort_by_address(placement);
+    return kept == count || BAD_INPUT(error, "%s: has no host for the capture's address %s", path,
+                                      ip_address_text(&addresses[kept]).text);
+}
+
+bool placement_from_file(struct placement *placement, const struct topology *topology,
+                         const struct ip_address *addresses, size_t count, const char *path,
+                         struct error *error)
+{
+    static const struct csv_column columns[COLUMN_COUNT] = {{.name = "address"}, {.name = "host"}};
+    struct csv_reader *reader = csv_open(path, columns, COLUMN_COUNT, error);
+
+    *placement = (struct placement){0};
+    if (!reader)
+        return false;
+
+    bool is_valid = read_rows(placement, topology, reader, error) &&
+                    addresses_are_unique(placement, path, error) &&
+                    (!addresses || keep_only(placement, addresses, count, path, error));
+
+    csv_close(reader);
+    if (!is_valid)
+        placement_free(placement);
+    return is_valid;
+}
+
+void placement_write(const struct placement *placement, const struct topology *topology, FILE *out)
+{
+    fputs("address,host\n", out);
+    for (size_t i = 0; i < placement->addresses.count; i++) {
+        const struct placed_address *row = &placement->addresses.items[i];
+
+        fprintf(out, "%s,%s\n", ip_address_text(&row->address).text,
+                topology->nodes[row->host].name);
+    }
+}
+
+void placement_free(struct placement *placement)
+{
+    free(placement->addresses.items);
+    *placement = (struct placement){0};
+}
