@@ -102,9 +102,8 @@ static bool thresholds_are_in_order(const struct program *program, const struct 
 static void set_routing(struct program *program, const struct routing_spec *routing)
 {
     program->hash_function = routing->hash_function;
-    /* 32 bits, which any reader of JSON holds exactly. */
     program->hash_seed =
-        hash_pair(program->seed, routing->shared_seed ? NO_NODE : program->node) >> 32;
+        program_hash_seed(program->seed, routing->shared_seed ? NO_NODE : program->node);
     program->policy = text_copy(routing->policy);
     ARRAY_PUSH(&program->parameters, (struct policy_parameter){text_copy("flowlet_gap"),
                                                                (double)routing->flowlet_gap_ps});

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/random.h"
+
 #define MAX_ALPHA_SHIFT 10
 #define MAX_VLAN 4094
 #define MAX_BYTES (UINT64_C(1) << 48)
@@ -36,6 +38,12 @@ uint64_t port_headroom_bytes(uint64_t rate_bps, time_ps round_trip_ps)
 
     return bytes_in_time(round_trip_ps + peer_response_ps, rate_bps) + frames_bytes +
            FRAME_MIN_BYTES + WIRE_OVERHEAD_BYTES;
+}
+
+uint64_t program_hash_seed(uint64_t seed, uint32_t node)
+{
+    /* 32 bits, which any reader of JSON holds exactly. */
+    return hash_pair(seed, node) >> 32;
 }
 
 static bool check_profile(const struct program *program, size_t index, struct error *error)

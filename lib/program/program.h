@@ -15,6 +15,7 @@
 #define PROGRAM_MAX_PORTS 16384
 #define PROGRAM_MAX_NODE_ID 0xffffff
 #define PROGRAM_MAX_WEIGHT 0xffff
+#define PROGRAM_MAX_TEXT_BYTES 1024
 
 /* What a port does with each traffic class. Most ports of a switch share one profile. */
 struct port_profile {
@@ -117,3 +118,5 @@ struct program *program_from_json(const json_t *json, struct error *error);
 struct port_profile port_profile_default(uint64_t rate_bps);
 /* What can still arrive after a pause. The round trip takes in both ends' switch latency. */
 uint64_t port_headroom_bytes(uint64_t rate_bps, time_ps round_trip_ps);
+/* The seed of one switch's hash in the run with `seed`. */
+uint64_t program_hash_seed(uint64_t seed, uint32_t node);

@@ -8,6 +8,12 @@
 
 #include "base/error.h"
 
+/* Twice a switch with 16,384 ports and a route to each of 262,144 hosts. */
+#define RPC_MAX_MESSAGE_BYTES (32 << 20)
+/* One more takes the place of the client that has been silent longest. */
+#define RPC_MAX_CLIENTS 64
+#define RPC_TIMEOUT_S 30
+
 struct event_base;
 
 struct rpc_method {
@@ -33,3 +39,8 @@ struct rpc_client *rpc_connect(const char *path, struct error *error);
 json_t *rpc_call(struct rpc_client *client, const char *method, json_t *params,
                  struct error *error);
 void rpc_client_free(struct rpc_client *client);
+
+/* Between calls it is readable only once the server has gone. -1 after a call found it gone. */
+int rpc_client_socket(const struct rpc_client *client);
+/* Makes a call give up as soon as `fd` is readable: a signalfd, say. */
+void rpc_client_cancel_on(struct rpc_client *client, int fd);

@@ -1,0 +1,71 @@
+#include "daemon/controller.h"
+
+/* Ports, members and routes in one call: a few megabytes of JSON. */
+#define BATCH_ITEMS 32768
+
+static bool route_fabric(const struct controller_options *options, const struct scenario *scenario,
+                         const struct topology *topology, struct program_set *programs,
+                         struct error *error)
+{
+    struct placement placement = {0};
+    struct routing_input input = {scenario, topology, options->seed,
+                                  .placement = options->hosts_path ? &placement : NULL};
+    bool is_routed = (!options->hosts_path || placement_from_file(&placement, topology, NULL, 0,
+                                                                  options->hosts_path, error)) &&
+                     routing_compute(&input, programs, error);
+
+    placement_free(&placement);
+    return is_routed;
+}
+
+bool controller_compute(const struct controller_options *options, struct program_set *programs,
+                        struct error *error)
+{
+    struct scenario *scenario = scenario_load(options->scenario_path, options->settings.items,
+                                              options->settings.count, error);
+    struct topology *topology = scenario ? topology_build(scenario, error) : NULL;
+    bool is_routed = topology && route_fabric(options, scenario, topology, programs, error);
+
+    topology_free(topology);
+    scenario_free(scenario);
+    return is_routed;
+}
+
+/* Takes at least one program, from `*next` on. */
+static json_t *next_batch(const struct program_set *programs, uint32_t *next)
+{
+    json_t *batch = json_array();
+
+    for (size_t items = 0; *next < programs->count && items < BATCH_ITEMS; ++*next) {
+        const struct program *program = programs->items[*next];
+
+        json_array_append_new(batch, program_to_json(program));
+        items += program->ports.count + program->members.count + program->routes.count;
+    }
+    return batch;
+}
+
+static bool install_batch(struct rpc_client *client, json_t *batch, struct error *error)
+{
+    json_int_t sent = (json_int_t)json_array_size(batch);
+    json_t *result =
+        rpc_call(client, "program.install", json_pack("{so}", "programs", batch), error);
+
+    if (!result)
+        return false;
+
+    json_int_t installed = json_integer_value(json_object_get(result, "installed"));
+
+    json_decref(result);
+    return installed == sent ||
+           FAILED(error, "the switch process installed %lld of %lld programs", installed, sent);
+}
+
+bool controller_install(struct rpc_client *client, const struct program_set *programs,
+                        struct error *error)
+{
+    for (uint32_t next = 0; next < programs->count;)
+        if (!install_batch(client, next_batch(programs, &next), error))
+            return false;
+    return true;
+}

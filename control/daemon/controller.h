@@ -1,0 +1,21 @@
+/* What railfab-control does: from a scenario's file to programs in a switch process. */
+#pragma once
+
+#include "routing/routing.h"
+#include "rpc/rpc.h"
+
+struct controller_options {
+    const char *scenario_path;
+    const char *socket_path;
+    const char *hosts_path; /* or NULL */
+    uint64_t seed;
+    ARRAY(struct setting) settings;
+    bool once;
+};
+
+/* Reads the files as they are now. */
+bool controller_compute(const struct controller_options *options, struct program_set *programs,
+                        struct error *error);
+/* Calls `program.install`, as many times as the programs' size needs. */
+bool controller_install(struct rpc_client *client, const struct program_set *programs,
+                        struct error *error);

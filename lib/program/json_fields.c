@@ -1,0 +1,258 @@
+#include "program/json_fields.h"
+
+#include <inttypes.h>
+
+#include "base/suggest.h"
+#include "base/units.h"
+
+static const char *const hash_names[] = {[HASH_MIX] = "mix", [HASH_CRC32] = "crc32"};
+
+static uint64_t load_count(const void *value, size_t size)
+{
+    return size == 1   ? *(const uint8_t *)value
+           : size == 2 ? *(const uint16_t *)value
+           : size == 4 ? *(const uint32_t *)value
+                       : *(const uint64_t *)value;
+}
+
+static void store_count(void *value, size_t size, uint64_t count)
+{
+    if (size == 1)
+        *(uint8_t *)value = (uint8_t)count;
+    else if (size == 2)
+        *(uint16_t *)value = (uint16_t)count;
+    else if (size == 4)
+        *(uint32_t *)value = (uint32_t)count;
+    else
+        *(uint64_t *)value = count;
+}
+
+/* Jansson's integers are signed, so the upper half of the range travels as text. */
+static json_t *count_to_json(uint64_t count)
+{
+    return count <= INT64_MAX ? json_integer((json_int_t)count) : json_sprintf("%" PRIu64, count);
+}
+
+static json_t *bytes_to_json(const uint8_t *bytes, size_t count)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(bytes[i]));
+    return list;
+}
+
+static json_t *priorities_to_json(uint8_t set)
+{
+    json_t *list = json_array();
+
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+        if (set >> priority & 1)
+            json_array_append_new(list, json_integer(priority));
+    return list;
+}
+
+static json_t *ipv4_to_json(uint32_t number)
+{
+    struct ip_address address = ip_address_v4(number);
+
+    return json_string(ip_address_text(&address).text);
+}
+
+/* NULL for a field that is not written. */
+static json_t *field_to_json(const struct field *field, const void *value)
+{
+    switch (field->type) {
+    case FIELD_NESTED:
+        return NULL;
+    case FIELD_FLAG:
+        return json_boolean(*(const bool *)value);
+    case FIELD_SHIFT:
+        return json_integer(*(const int8_t *)value);
+    case FIELD_REAL:
+        return json_real(*(const double *)value);
+    case FIELD_TEXT:
+        return json_string(*(char *const *)value);
+    case FIELD_BYTES:
+        return bytes_to_json(value, field->size);
+    case FIELD_PRIORITIES:
+        return priorities_to_json(*(const uint8_t *)value);
+    case FIELD_HASH:
+        return json_string(hash_names[*(const enum hash_function *)value]);
+    case FIELD_MAC:
+        return json_string(mac_text(value).text);
+    case FIELD_IPV4:
+        return ipv4_to_json(*(const uint32_t *)value);
+    case FIELD_PREFIX:
+        return json_string(ip_prefix_text(value).text);
+    default:
+        return count_to_json(load_count(value, field->size));
+    }
+}
+
+json_t *fields_to_json(const struct field *fields, const void *object)
+{
+    json_t *json = memory_checked(json_object());
+
+    for (const struct field *field = fields; field->name; field++) {
+        json_t *value = field_to_json(field, (const char *)object + field->offset);
+
+        if (value)
+            json_object_set_new_nocheck(json, field->name, value);
+    }
+    return json;
+}
+
+static bool read_integer(const json_t *json, json_int_t min, json_int_t max, json_int_t *number,
+                         struct error *error)
+{
+    *number = json_integer_value(json);
+    return (json_is_integer(json) && *number >= min && *number <= max) ||
+           BAD_INPUT(error, "expected a whole number from %lld to %lld", min, max);
+}
+
+static bool read_count(const struct field *field, const json_t *json, void *value,
+                       struct error *error)
+{
+    json_int_t max = field->size < sizeof(max) ? (1LL << 8 * field->size) - 1 : INT64_MAX;
+    json_int_t number = 0;
+
+    if (!read_integer(json, field->type == FIELD_SHIFT ? INT8_MIN : 0,
+                      field->type == FIELD_SHIFT ? INT8_MAX : max, &number, error))
+        return false;
+    store_count(value, field->size, (uint64_t)number);
+    return true;
+}
+
+static bool read_list(const struct field *field, const json_t *json, uint8_t *value,
+                      struct error *error)
+{
+    bool is_set = field->type == FIELD_PRIORITIES;
+    json_int_t number = 0;
+
+    if (!json_is_array(json) || (!is_set && json_array_size(json) != field->size))
+        return BAD_INPUT(error, "expected a list of %s numbers",
+                         is_set ? "priorities'" : format_count(field->size).text);
+    *value = 0;
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        if (!read_integer(json_array_get(json, i), 0, is_set ? PRIORITY_COUNT - 1 : UINT8_MAX,
+                          &number, error))
+            return false;
+        if (is_set)
+            *value |= (uint8_t)(1U << number);
+        else
+            value[i] = (uint8_t)number;
+    }
+    return true;
+}
+
+static bool parse_hash(const char *text, enum hash_function *function, struct error *error)
+{
+    struct suggestion suggestion = {.typed = text};
+
+    for (*function = 0; *function < COUNT_OF(hash_names); ++*function) {
+        if (strcasecmp(text, hash_names[*function]) == 0)
+            return true;
+        suggestion_weigh(&suggestion, hash_names[*function]);
+    }
+    return suggestion_refuse(&suggestion, "hash function", error);
+}
+
+static bool parse_ipv4(const char *text, uint32_t *number, struct error *error)
+{
+    struct ip_address address;
+
+    if (!ip_address_parse(text, &address) || address.version != 4)
+        return BAD_INPUT(error, "\"%.60s\" is not an IPv4 address", text);
+    *number = load_be32(address.bytes);
+    return true;
+}
+
+static bool parse_field(const struct field *field, const char *text, void *value,
+                        struct error *error)
+{
+    switch (field->type) {
+    case FIELD_TEXT:
+        free(*(char **)value);
+        *(char **)value = text_copy(text);
+        return (*text && strlen(text) <= PROGRAM_MAX_TEXT_BYTES) ||
+               BAD_INPUT(error, "must have from 1 to %d bytes", PROGRAM_MAX_TEXT_BYTES);
+    case FIELD_SIZE:
+        return parse_size(text, value, error);
+    case FIELD_RATE:
+        return parse_rate(text, value, error);
+    case FIELD_TIME:
+        return parse_time(text, value, error);
+    case FIELD_HASH:
+        return parse_hash(text, value, error);
+    case FIELD_MAC:
+        return mac_parse(text, value) || BAD_INPUT(error, "\"%.60s\" is not a MAC address", text);
+    case FIELD_IPV4:
+        return parse_ipv4(text, value, error);
+    case FIELD_PREFIX:
+        return ip_prefix_parse(text, value) ||
+               BAD_INPUT(error, "\"%.60s\" is not a prefix, such as 10.1.0.0/16", text);
+    default:
+        return field->size == sizeof(uint64_t) ? parse_count(text, 0, UINT64_MAX, value, error)
+                                               : BAD_INPUT(error, "expected a number, not text");
+    }
+}
+
+static bool field_from_json(const struct field *field, const json_t *json, void *value,
+                            struct error *error)
+{
+    switch (field->type) {
+    case FIELD_NESTED:
+        return true;
+    case FIELD_FLAG:
+        *(bool *)value = json_is_true(json);
+        return json_is_boolean(json) || BAD_INPUT(error, "expected true or false");
+    case FIELD_REAL:
+        *(double *)value = json_number_value(json);
+        return json_is_number(json) || BAD_INPUT(error, "expected a number");
+    case FIELD_BYTES:
+    case FIELD_PRIORITIES:
+        return read_list(field, json, value, error);
+    default:
+        if (json_is_string(json))
+            return parse_field(field, json_string_value(json), value, error);
+        return field->type < FIELD_TEXT ? read_count(field, json, value, error)
+                                        : BAD_INPUT(error, "expected text");
+    }
+}
+
+static bool read_named(const struct field *fields, const char *name, const json_t *json,
+                       void *object, struct error *error)
+{
+    const struct field *field = fields;
+
+    while (field->name && strcmp(field->name, name) != 0)
+        field++;
+    if (!field->name) {
+        struct suggestion suggestion = {.typed = name};
+
+        for (field = fields; field->name; field++)
+            suggestion_weigh(&suggestion, field->name);
+        return suggestion_refuse(&suggestion, "field", error);
+    }
+    if (field_from_json(field, json, (char *)object + field->offset, error))
+        return true;
+    error_prefix(error, "%s: ", name);
+    return false;
+}
+
+bool fields_from_json(const struct field *fields, const json_t *json, void *object,
+                      struct error *error)
+{
+    const char *name = NULL;
+    const json_t *value = NULL;
+
+    if (!json_is_object(json))
+        return BAD_INPUT(error, "expected an object");
+    json_object_foreach((json_t *)json, name,
+                        value) if (!read_named(fields, name, value, object, error)) return false;
+    for (const struct field *field = fields; field->name; field++)
+        if (field->is_needed && !json_object_get(json, field->name))
+            return BAD_INPUT(error, "\"%s\" is missing", field->name);
+    return true;
+}

@@ -1,0 +1,41 @@
+/* A struct's plain fields as a JSON object, from one table for both ways. */
+#pragma once
+
+#include "program/program.h"
+
+enum field_type {
+    FIELD_NESTED, /* a known name, whose value the caller sees to */
+    FIELD_FLAG,
+    FIELD_COUNT,
+    FIELD_SHIFT, /* int8_t */
+    FIELD_SIZE,  /* these three may also be texts with a unit */
+    FIELD_RATE,
+    FIELD_TIME,
+    FIELD_REAL,
+    FIELD_TEXT,       /* from here on, none is a number */
+    FIELD_BYTES,      /* an array of uint8_t */
+    FIELD_PRIORITIES, /* a bit for each, as a list */
+    FIELD_HASH,
+    FIELD_MAC,
+    FIELD_IPV4,
+    FIELD_PREFIX,
+};
+
+/* A table ends with a NULL name. */
+struct field {
+    const char *name;
+    enum field_type type;
+    size_t offset;
+    size_t size;
+    bool is_needed;
+};
+
+/* A row's first four columns, for a member that has the same name in JSON. */
+#define FIELD(owner, member, kind)                                             \
+    .name = #member, .type = (kind), .offset = offsetof(struct owner, member), \
+    .size = sizeof(((struct owner *)0)->member)
+
+json_t *fields_to_json(const struct field *fields, const void *object);
+/* Refuses a name that the table lacks. A field that is left out keeps its value. */
+bool fields_from_json(const struct field *fields, const json_t *json, void *object,
+                      struct error *error);

@@ -1,0 +1,290 @@
+#include "program/json_fields.h"
+
+#define DEFAULT_RATE_BPS UINT64_C(100000000000)
+#define DEFAULT_BUFFER_BYTES (32 << 20)
+#define DEFAULT_FLOWLET_GAP_PS (50 * PS_PER_US)
+#define DEFAULT_FLOWLET_ENTRIES 4096
+
+static const struct field program_fields[] = {
+    {FIELD(program, name, FIELD_TEXT), .is_needed = true},
+    {FIELD(program, node, FIELD_COUNT)},
+    {FIELD(program, seed, FIELD_COUNT)},
+    {FIELD(program, latency_ps, FIELD_TIME)},
+    {FIELD(program, buffer_bytes, FIELD_SIZE)},
+    {FIELD(program, hash_function, FIELD_HASH)},
+    {FIELD(program, hash_seed, FIELD_COUNT)},
+    {FIELD(program, policy, FIELD_TEXT)},
+    {.name = "parameters"},
+    {.name = "profiles"},
+    {.name = "ports", .is_needed = true},
+    {.name = "groups"},
+    {.name = "routes"},
+    {.name = "rules"},
+    {0},
+};
+
+static const struct field profile_fields[] = {
+    {FIELD(port_profile, trust_pcp, FIELD_FLAG)},
+    {FIELD(port_profile, dscp_priority, FIELD_BYTES)},
+    {FIELD(port_profile, lossless, FIELD_PRIORITIES)},
+    {FIELD(port_profile, strict, FIELD_PRIORITIES)},
+    {FIELD(port_profile, weights, FIELD_BYTES)},
+    {FIELD(port_profile, lossless_alpha_shift, FIELD_SHIFT)},
+    {FIELD(port_profile, lossy_alpha_shift, FIELD_SHIFT)},
+    {FIELD(port_profile, ecn_enabled, FIELD_FLAG)},
+    {FIELD(port_profile, ecn_min_bytes, FIELD_SIZE)},
+    {FIELD(port_profile, ecn_max_bytes, FIELD_SIZE)},
+    {FIELD(port_profile, ecn_probability, FIELD_REAL)},
+    {0},
+};
+
+static const struct field port_fields[] = {
+    {FIELD(program_port, rate_bps, FIELD_RATE)},
+    {FIELD(program_port, delay_ps, FIELD_TIME)},
+    {FIELD(program_port, headroom_bytes, FIELD_SIZE)},
+    {FIELD(program_port, device, FIELD_TEXT)},
+    {FIELD(program_port, peer_node, FIELD_COUNT)},
+    {FIELD(program_port, peer_port, FIELD_COUNT)},
+    {FIELD(program_port, profile, FIELD_COUNT)},
+    {FIELD(program_port, vlan, FIELD_COUNT)},
+    {FIELD(program_port, mac, FIELD_MAC)},
+    {FIELD(program_port, peer_mac, FIELD_MAC)},
+    {0},
+};
+
+static const struct field member_fields[] = {
+    {FIELD(group_member, port, FIELD_COUNT), .is_needed = true},
+    {FIELD(group_member, weight, FIELD_COUNT)},
+    {0},
+};
+
+static const struct field route_fields[] = {
+    {FIELD(program_route, prefix, FIELD_PREFIX), .is_needed = true},
+    {FIELD(program_route, group, FIELD_COUNT)},
+    {.name = "ports"},
+    {0},
+};
+
+static const struct field rule_fields[] = {
+    {FIELD(flow_rule, source, FIELD_IPV4), .is_needed = true},
+    {FIELD(flow_rule, destination, FIELD_IPV4), .is_needed = true},
+    {FIELD(flow_rule, source_port, FIELD_COUNT), .is_needed = true},
+    {FIELD(flow_rule, destination_port, FIELD_COUNT)},
+    {FIELD(flow_rule, protocol, FIELD_COUNT)},
+    {FIELD(flow_rule, port, FIELD_COUNT), .is_needed = true},
+    {0},
+};
+
+static json_t *list_to_json(const struct field *fields, const void *items, size_t count,
+                            size_t size)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, fields_to_json(fields, (const char *)items + i * size));
+    return list;
+}
+
+/* A member of weight 1 is just its port's number. */
+static json_t *group_to_json(const struct program *program, struct program_group group)
+{
+    json_t *list = json_array();
+
+    for (uint32_t i = 0; i < group.member_count; i++) {
+        const struct group_member *member = &program->members.items[group.first_member + i];
+
+        json_array_append_new(list, member->weight == 1 ? json_integer(member->port)
+                                                        : fields_to_json(member_fields, member));
+    }
+    return list;
+}
+
+json_t *program_to_json(const struct program *program)
+{
+    json_t *json = fields_to_json(program_fields, program);
+    json_t *parameters = json_object();
+    json_t *groups = json_array();
+
+    for (size_t i = 0; i < program->parameters.count; i++)
+        json_object_set_new(parameters, program->parameters.items[i].name,
+                            json_real(program->parameters.items[i].value));
+    for (size_t i = 0; i < program->groups.count; i++)
+        json_array_append_new(groups, group_to_json(program, program->groups.items[i]));
+    json_object_set_new(json, "parameters", parameters);
+    json_object_set_new(json, "profiles",
+                        list_to_json(profile_fields, program->profiles.items,
+                                     program->profiles.count, sizeof(struct port_profile)));
+    json_object_set_new(json, "ports",
+                        list_to_json(port_fields, program->ports.items, program->ports.count,
+                                     sizeof(struct program_port)));
+    json_object_set_new(json, "groups", groups);
+    json_object_set_new(json, "routes",
+                        list_to_json(route_fields, program->routes.items, program->routes.count,
+                                     sizeof(struct program_route)));
+    json_object_set_new(json, "rules",
+                        list_to_json(rule_fields, program->rules.items, program->rules.count,
+                                     sizeof(struct flow_rule)));
+    return json;
+}
+
+/* A list that is left out is an empty one. */
+static bool read_each(struct program *program, const json_t *list, const char *name,
+                      bool (*read)(struct program *, const json_t *, struct error *),
+                      struct error *error)
+{
+    if (list && !json_is_array(list))
+        return BAD_INPUT(error, "%s: expected a list", name);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (!read(program, json_array_get(list, i), error)) {
+            error_prefix(error, "%s[%zu]: ", name, i);
+            return false;
+        }
+    return true;
+}
+
+static void default_port(const struct program *program, const json_t *json,
+                         struct program_port *port)
+{
+    /* Anything longer is refused later, and must not overflow before that. */
+    time_ps round_trip_ps = 2 * (time_min(port->delay_ps, 100 * PS_PER_S) +
+                                 time_min(program->latency_ps, 100 * PS_PER_S));
+
+    if (!json_object_get(json, "headroom_bytes"))
+        port->headroom_bytes = port_headroom_bytes(port->rate_bps, round_trip_ps);
+    if (!json_object_get(json, "peer_mac"))
+        port->peer_mac = mac_of_port(port->peer_node, port->peer_port);
+}
+
+static bool read_port(struct program *program, const json_t *json, struct error *error)
+{
+    ARRAY_PUSH(
+        &program->ports,
+        (struct program_port){.rate_bps = DEFAULT_RATE_BPS,
+                              .mac = mac_of_port(program->node, (uint16_t)program->ports.count)});
+
+    struct program_port *port = &program->ports.items[program->ports.count - 1];
+
+    if (!fields_from_json(port_fields, json, port, error))
+        return false;
+    default_port(program, json, port);
+    return port->device || json_object_get(json, "peer_node") ||
+           BAD_INPUT(error, "needs a device, or the peer_node of a modelled link");
+}
+
+/* It suits the rate of the first port that uses the profile to be added next. */
+static struct port_profile next_default_profile(const struct program *program)
+{
+    for (size_t i = 0; i < program->ports.count && i < PROGRAM_MAX_PORTS; i++)
+        if (program->ports.items[i].profile == program->profiles.count)
+            return port_profile_default(program->ports.items[i].rate_bps);
+    return port_profile_default(DEFAULT_RATE_BPS);
+}
+
+static bool read_profile(struct program *program, const json_t *json, struct error *error)
+{
+    if (program->profiles.count == PROGRAM_MAX_PORTS)
+        return BAD_INPUT(error, "there are more profiles than a switch can have ports");
+    ARRAY_PUSH(&program->profiles, next_default_profile(program));
+    return fields_from_json(profile_fields, json,
+                            &program->profiles.items[program->profiles.count - 1], error);
+}
+
+static bool read_member(struct program *program, const json_t *json, struct error *error)
+{
+    struct group_member member = {.port = (uint16_t)json_integer_value(json), .weight = 1};
+
+    if (!json_is_object(json) &&
+        !(json_is_integer(json) && member.port == json_integer_value(json)))
+        return BAD_INPUT(error, "expected a port's number, or {\"port\": 1, \"weight\": 2}");
+    if (json_is_object(json) && !fields_from_json(member_fields, json, &member, error))
+        return false;
+    ARRAY_PUSH(&program->members, member);
+    return true;
+}
+
+static bool read_group(struct program *program, const json_t *json, struct error *error)
+{
+    ARRAY_PUSH(&program->groups, (struct program_group){(uint32_t)program->members.count,
+                                                        (uint32_t)json_array_size(json)});
+    return read_each(program, json, "members", read_member, error);
+}
+
+/* `ports` in place of `group` gives the route a group of its own, after all the listed ones. */
+static bool read_route(struct program *program, const json_t *json, struct error *error)
+{
+    struct program_route route = {.group = (uint32_t)program->groups.count};
+    const json_t *ports = json_object_get(json, "ports");
+
+    if (!fields_from_json(route_fields, json, &route, error))
+        return false;
+    if (!ports == !json_object_get(json, "group"))
+        return BAD_INPUT(error, "needs either a group or its own ports");
+    ARRAY_PUSH(&program->routes, route);
+    return !ports || read_group(program, ports, error);
+}
+
+static bool read_rule(struct program *program, const json_t *json, struct error *error)
+{
+    ARRAY_PUSH(&program->rules,
+               (struct flow_rule){.destination_port = ROCE_UDP_PORT, .protocol = IP_PROTOCOL_UDP});
+    return fields_from_json(rule_fields, json, &program->rules.items[program->rules.count - 1],
+                            error);
+}
+
+static void default_parameter(struct program *program, const json_t *json, const char *name,
+                              double value)
+{
+    if (!json_object_get(json, name))
+        ARRAY_PUSH(&program->parameters, (struct policy_parameter){text_copy(name), value});
+}
+
+static bool read_parameters(struct program *program, const json_t *json, struct error *error)
+{
+    const char *name = NULL;
+    const json_t *value = NULL;
+
+    if (json && !json_is_object(json))
+        return BAD_INPUT(error, "parameters: expected an object");
+    json_object_foreach((json_t *)json, name, value)
+    {
+        if (!json_is_number(value))
+            return BAD_INPUT(error, "parameters: %.80s: expected a number", name);
+        ARRAY_PUSH(&program->parameters,
+                   (struct policy_parameter){text_copy(name), json_number_value(value)});
+    }
+    default_parameter(program, json, "flowlet_gap", (double)DEFAULT_FLOWLET_GAP_PS);
+    default_parameter(program, json, "flowlet_entries", DEFAULT_FLOWLET_ENTRIES);
+    return true;
+}
+
+static bool read_program(struct program *program, const json_t *json, struct error *error)
+{
+    if (!fields_from_json(program_fields, json, program, error) ||
+        !read_parameters(program, json_object_get(json, "parameters"), error) ||
+        !read_each(program, json_object_get(json, "ports"), "ports", read_port, error) ||
+        !read_each(program, json_object_get(json, "profiles"), "profiles", read_profile, error) ||
+        !read_each(program, json_object_get(json, "groups"), "groups", read_group, error) ||
+        !read_each(program, json_object_get(json, "routes"), "routes", read_route, error) ||
+        !read_each(program, json_object_get(json, "rules"), "rules", read_rule, error)) {
+        error_prefix(error,
+                     "%.80s: ", program->name && *program->name ? program->name : "a program");
+        return false;
+    }
+    if (program->profiles.count == 0)
+        ARRAY_PUSH(&program->profiles, next_default_profile(program));
+    if (!json_object_get(json, "hash_seed"))
+        program->hash_seed = program_hash_seed(program->seed, program->node);
+    return true;
+}
+
+struct program *program_from_json(const json_t *json, struct error *error)
+{
+    struct program *program = memory_zeroed(1, sizeof(*program));
+
+    *program = (struct program){
+        .seed = 1, .buffer_bytes = DEFAULT_BUFFER_BYTES, .policy = text_copy("ecmp")};
+    if (read_program(program, json, error) && program_check(program, error))
+        return program;
+    program_free(program);
+    return NULL;
+}

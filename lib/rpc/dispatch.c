@@ -1,0 +1,85 @@
+#include "rpc/dispatch.h"
+
+#include <string.h>
+
+#include "base/suggest.h"
+
+/* A message may have been cut in the middle of a character, or may quote bytes that are none. */
+static json_t *text_to_json(const char *text)
+{
+    json_t *json = json_string(text);
+
+    if (json)
+        return json;
+
+    char *ascii = text_copy(text);
+
+    for (char *at = ascii; *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    json = json_string(ascii);
+    free(ascii);
+    return json;
+}
+
+json_t *rpc_refusal(const json_t *id, enum rpc_code code, const char *message)
+{
+    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
+                     "message", text_to_json(message));
+}
+
+static json_t *call(const struct rpc_method *method, void *context, const json_t *id,
+                    json_t *params)
+{
+    struct error error = {ERROR_FAILED, "the method failed"};
+
+    if (params && !json_is_object(params))
+        return rpc_refusal(id, RPC_INVALID_PARAMS, "params must be an object");
+    params = params ? json_incref(params) : json_object();
+
+    json_t *result = method->call(context, params, &error);
+
+    json_decref(params);
+    if (!result)
+        return rpc_refusal(id, error.kind == ERROR_BAD_INPUT ? RPC_INVALID_PARAMS : RPC_FAILED,
+                           error.message);
+    return json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, "result", result);
+}
+
+static json_t *dispatch(const struct rpc_method *methods, void *context, const char *name,
+                        const json_t *request)
+{
+    const json_t *id = json_object_get(request, "id");
+    struct suggestion suggestion = {.typed = name};
+    struct error error;
+
+    for (const struct rpc_method *method = methods; method->name; method++) {
+        if (strcmp(method->name, name) == 0)
+            return call(method, context, id, json_object_get(request, "params"));
+        suggestion_weigh(&suggestion, method->name);
+    }
+    suggestion_refuse(&suggestion, "method", &error);
+    return rpc_refusal(id, RPC_NO_METHOD, error.message);
+}
+
+json_t *rpc_answer(const struct rpc_method *methods, void *context, const char *line, size_t length)
+{
+    json_error_t cause;
+    json_t *request = json_loadb(line, length, JSON_REJECT_DUPLICATES, &cause);
+
+    if (!request)
+        return rpc_refusal(NULL, RPC_PARSE_ERROR, cause.text);
+
+    const char *name = json_string_value(json_object_get(request, "method"));
+    const json_t *id = json_object_get(request, "id");
+    json_t *answer =
+        name ? dispatch(methods, context, name, request)
+             : rpc_refusal(id, RPC_INVALID_REQUEST, "a request is an object with a method");
+
+    if (name && !id) {
+        json_decref(answer);
+        answer = NULL;
+    }
+    json_decref(request);
+    return answer;
+}
