@@ -17,16 +17,3 @@ struct combinations {
 bool combinations_build(struct combinations *combinations, const struct experiment *experiment,
                         struct warnings *warnings, struct error *error);
 void combinations_free(struct combinations *combinations);
-
-/* What a combination's runs take place on. It can be large, so there is one at a time. */
-struct stage {
-    struct scenario scenario; /* the combination's, borrowed; without a workload for frames */
-    struct topology *topology;
-    struct placement placement;
-    ARRAY(uint32_t) captured;
-};
-
-/* Free the stage whether or not this succeeds. */
-bool stage_build(struct stage *stage, const struct experiment *experiment,
-                 const struct scenario *scenario, struct error *error);
-void stage_free(struct stage *stage);

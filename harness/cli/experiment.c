@@ -6,6 +6,7 @@
 #include "cli/combination.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
+#include "cli/stage.h"
 #include "report/baseline.h"
 #include "report/result.h"
 #include "report/result_folder.h"
@@ -63,25 +64,6 @@ static bool prepare(struct runner *runner, struct error *error)
     return !path || runner->folder;
 }
 
-static bool keep_inputs(const struct runner *runner, const struct stage *stage, const char *folder,
-                        struct error *error)
-{
-    FILE *file = result_file_create(folder, "scenario.yaml", error);
-
-    if (!file)
-        return false;
-    scenario_write(&stage->scenario, file);
-    if (!result_file_finish(file, "scenario.yaml", error))
-        return false;
-    if (!runner->experiment->recording)
-        return true;
-    file = result_file_create(folder, "hosts.csv", error);
-    if (!file)
-        return false;
-    placement_write(&stage->placement, stage->topology, file);
-    return result_file_finish(file, "hosts.csv", error);
-}
-
 /* The first run's inputs stand at the top; where runs differ in them, each has its own too. */
 static bool make_run_folder(const struct runner *runner, const struct stage *stage, char **path,
                             struct error *error)
@@ -92,8 +74,8 @@ static bool make_run_folder(const struct runner *runner, const struct stage *sta
         return true;
     *path = result_folder_add_run(runner->folder, number, error);
     return *path &&
-           (number > 1 || keep_inputs(runner, stage, result_folder_draft(runner->folder), error)) &&
-           (runner->combinations.valid.count == 1 || keep_inputs(runner, stage, *path, error));
+           (number > 1 || stage_write(stage, result_folder_draft(runner->folder), error)) &&
+           (runner->combinations.valid.count == 1 || stage_write(stage, *path, error));
 }
 
 static bool show_progress(void *context, double done, time_ps now)

@@ -16,5 +16,10 @@ struct experiment {
     const char *hosts_path;
 };
 
+static inline bool experiment_replays_frames(const struct experiment *experiment)
+{
+    return experiment->recording && recording_facts(experiment->recording)->mode == REPLAY_FRAMES;
+}
+
 /* Prints the result, or what went wrong, and returns the exit status. */
 int experiment_run(const struct experiment *experiment);

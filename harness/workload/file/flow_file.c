@@ -11,6 +11,7 @@
 static const struct flow_format *const formats[] = {
     &csv_flow_format,
     &htsim_flow_format,
+    &ns3_flow_format,
 };
 
 bool flows_add(struct flow_list *list, struct flow flow, struct error *error)

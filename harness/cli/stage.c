@@ -1,0 +1,87 @@
+#include "cli/stage.h"
+
+#include <string.h>
+
+#include "report/result_folder.h"
+
+static bool place_addresses(struct stage *stage, const struct experiment *experiment,
+                            struct error *error)
+{
+    const struct recording_facts *facts = recording_facts(experiment->recording);
+
+    if (experiment->hosts_path)
+        return placement_from_file(&stage->placement, stage->topology, facts->addresses,
+                                   facts->address_count, experiment->hosts_path, error);
+    return placement_by_rule(&stage->placement, stage->topology, facts->addresses,
+                             facts->address_count, experiment->placement_rule, error);
+}
+
+static bool mark_captured(const struct topology *topology, const char *name, bool *captured,
+                          struct error *error)
+{
+    uint32_t node = topology_find(topology, name);
+
+    if (node != NO_NODE)
+        captured[node] = true;
+    else if (strcasecmp(name, "hosts") == 0)
+        memset(captured, true, topology->host_count);
+    else
+        return BAD_INPUT(error,
+                         "--capture: the fabric has no node \"%s\"; its nodes run from %s "
+                         "to %s, and `hosts' is every host",
+                         name, topology->nodes[0].name,
+                         topology->nodes[topology->node_count - 1].name);
+    return true;
+}
+
+static bool find_captured(struct stage *stage, const struct word_list *names, struct error *error)
+{
+    bool *captured = memory_zeroed(stage->topology->node_count, sizeof(*captured));
+    bool found = true;
+
+    for (size_t i = 0; found && i < names->words.count; i++)
+        found = mark_captured(stage->topology, names->words.items[i], captured, error);
+    for (uint32_t node = 0; node < stage->topology->node_count; node++)
+        if (captured[node])
+            ARRAY_PUSH(&stage->captured, node);
+    free(captured);
+    return found;
+}
+
+bool stage_build(struct stage *stage, const struct experiment *experiment,
+                 const struct scenario *scenario, struct error *error)
+{
+    *stage = (struct stage){.scenario = *scenario};
+    if (experiment_replays_frames(experiment))
+        stage->scenario.workloads.count = 0;
+    stage->topology = topology_build(&stage->scenario, error);
+    return stage->topology &&
+           (!experiment->recording || place_addresses(stage, experiment, error)) &&
+           find_captured(stage, &experiment->options->captured, error);
+}
+
+void stage_free(struct stage *stage)
+{
+    if (stage->topology)
+        topology_free(stage->topology);
+    placement_free(&stage->placement);
+    free(stage->captured.items);
+}
+
+bool stage_write(const struct stage *stage, const char *folder, struct error *error)
+{
+    FILE *file = result_file_create(folder, "scenario.yaml", error);
+
+    if (!file)
+        return false;
+    scenario_write(&stage->scenario, file);
+    if (!result_file_finish(file, "scenario.yaml", error))
+        return false;
+    if (stage->placement.addresses.count == 0)
+        return true;
+    file = result_file_create(folder, "hosts.csv", error);
+    if (!file)
+        return false;
+    placement_write(&stage->placement, stage->topology, file);
+    return result_file_finish(file, "hosts.csv", error);
+}

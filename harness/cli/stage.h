@@ -1,0 +1,18 @@
+/* What a combination's runs take place on. It can be large, so there is one at a time. */
+#pragma once
+
+#include "cli/experiment.h"
+
+struct stage {
+    struct scenario scenario; /* the combination's, borrowed; without a workload for frames */
+    struct topology *topology;
+    struct placement placement;
+    ARRAY(uint32_t) captured;
+};
+
+/* Free the stage whether or not this succeeds. */
+bool stage_build(struct stage *stage, const struct experiment *experiment,
+                 const struct scenario *scenario, struct error *error);
+/* Writes scenario.yaml and, for a replay, hosts.csv. */
+bool stage_write(const struct stage *stage, const char *folder, struct error *error);
+void stage_free(struct stage *stage);

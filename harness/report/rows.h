@@ -1,0 +1,21 @@
+/* The rows of the text report's tables, and what they share. */
+#pragma once
+
+#include "base/units.h"
+#include "report/result.h"
+#include "report/table.h"
+
+/* Each adds one combination's rows, if it has any, to a table of its own. */
+typedef void rows_function(struct table *table, const json_t *result, const struct series *series);
+
+rows_function add_comparison_row, add_workload_rows, add_collective_rows, add_fabric_row,
+    add_counters_row;
+
+/* Starts a row with the policy and each swept value, under its key less the section. */
+void row_start(struct table *table, const struct series *series);
+/* Whether any entry of one of the result's lists has the field, which then deserves a column. */
+bool result_any_has(const json_t *result, const char *list, const char *path);
+
+/* These are "-" when there is nothing to show. */
+struct quantity cell_time(double time_us);
+struct quantity cell_ratio(double value, double reference);

@@ -1,0 +1,105 @@
+/* The flow.txt of the ns-3 forks: a count, then `src dst priority [dport] bytes start_seconds`. */
+#include "base/units.h"
+#include "workload/file/flows.h"
+#include "workload/file/words.h"
+
+/* Their generators leave this much time for the simulator to set itself up. */
+#define WARM_UP_PS (2 * PS_PER_S)
+
+static bool recognise(const char *text)
+{
+    struct words words = {.rest = text};
+    struct error ignored;
+    uint64_t count = 0;
+
+    return words_next(&words) && words.count == 1 &&
+           parse_count(words.items[0], 0, UINT64_MAX, &count, &ignored);
+}
+
+static bool looks_like_a_flow(const struct words *words)
+{
+    return (words->count == 5 || words->count == 6) && word_is_number(words, 0);
+}
+
+static bool parse_node(const char *text, const struct topology *topology, uint32_t *host,
+                       struct error *error)
+{
+    uint64_t id = 0;
+
+    if (!parse_count(text, 0, UINT32_MAX - 1, &id, error))
+        return false;
+    *host = topology_host_by_file_id(topology, (uint32_t)id);
+    return *host != NO_NODE || BAD_INPUT(error, "node %s is not a host of this fabric", text);
+}
+
+static bool check_priority(const char *text, const struct workload_entry *entry,
+                           struct error *error)
+{
+    uint8_t ours = scenario_priority(entry->scenario, entry->spec->dscp);
+    uint64_t theirs = 0;
+
+    if (!parse_count(text, 0, PRIORITY_COUNT - 1, &theirs, error)) {
+        error_prefix(error, "priority: ");
+        return false;
+    }
+    if (theirs != ours)
+        warnings_add(entry->warnings,
+                     "%s: flows of priority %u travel in priority %u, that of the entry's dscp",
+                     entry->spec->path, (unsigned)theirs, ours);
+    return true;
+}
+
+static bool add_flow(struct flow_list *list, const struct words *words, size_t width,
+                     const struct workload_entry *entry, struct error *error)
+{
+    struct flow flow = {0};
+
+    if (!looks_like_a_flow(words))
+        return BAD_INPUT(error, "a flow is `src dst priority [dport] bytes start_seconds'");
+    if (words->count != width)
+        return BAD_INPUT(error, "this flow has %zu fields, and the first had %zu", words->count,
+                         width);
+    return parse_node(words->items[0], entry->topology, &flow.source, error) &&
+           parse_node(words->items[1], entry->topology, &flow.destination, error) &&
+           check_priority(words->items[2], entry, error) &&
+           parse_size(words->items[width - 2], &flow.bytes, error) &&
+           flows_parse_start(words->items[width - 1], PS_PER_S, &flow.start_ps, error) &&
+           flows_add(list, flow, error);
+}
+
+static void skip_warm_up(struct flow_list *list)
+{
+    for (size_t i = 0; i < list->flows.count; i++)
+        if (list->flows.items[i].start_ps < WARM_UP_PS)
+            return;
+    for (size_t i = 0; i < list->flows.count; i++)
+        list->flows.items[i].start_ps -= WARM_UP_PS;
+}
+
+static bool read_flows(struct flow_list *list, const char *text, const struct workload_entry *entry,
+                       struct error *error)
+{
+    struct words words = {.path = entry->spec->path, .rest = text};
+    uint64_t count = 0;
+    size_t width = 0;
+
+    if (!words_next(&words) || !parse_count(words.items[0], 0, FLOWS_MAX, &count, error))
+        return words_blame(&words, error);
+    while (list->flows.count < count) {
+        if (!words_next(&words))
+            return BAD_INPUT(error,
+                             "%s: the first line counts %u flows, but the file ends after %zu",
+                             words.path, (unsigned)count, list->flows.count);
+        width = width ? width : words.count;
+        if (!add_flow(list, &words, width, entry, error))
+            return words_blame(&words, error);
+    }
+    if (words_next(&words) && looks_like_a_flow(&words))
+        warnings_add(entry->warnings,
+                     "%s:%zu: flows past the first line's count of %u are left out, as in ns-3",
+                     words.path, words.line, (unsigned)count);
+    skip_warm_up(list);
+    return true;
+}
+
+const struct flow_format ns3_flow_format = {recognise, read_flows};
