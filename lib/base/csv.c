@@ -251,6 +251,14 @@ static bool repeats_header(const struct csv_reader *reader)
     return true;
 }
 
+/* "#N/A" from a spreadsheet, or a label such as "#1", starts a row and not a comment. */
+static bool is_comment(const struct csv_reader *reader)
+{
+    const char *first = field_at(reader, 0);
+
+    return first[0] == '#' && (first[1] == ' ' || first[1] == '\0' || row_width(reader) == 1);
+}
+
 static enum csv_status bad_row(const struct csv_reader *reader, struct error *error)
 {
     error_prefix(error, "%s:%zu: ", reader->path, reader->row_line);
@@ -266,7 +274,7 @@ enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct 
             error_set(error, ERROR_BAD_INPUT, "a quote is never closed");
             return bad_row(reader, error);
         }
-    } while (row_width(reader) == 0 || *field_at(reader, 0) == '#' || repeats_header(reader));
+    } while (row_width(reader) == 0 || is_comment(reader) || repeats_header(reader));
 
     if (row_width(reader) > reader->header_width) {
         error_set(error, ERROR_BAD_INPUT,

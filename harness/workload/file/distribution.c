@@ -50,6 +50,8 @@ static bool normalise(struct distribution *distribution, struct error *error)
     size_t count = distribution->points.count;
     double end = count ? distribution->points.items[count - 1].share : 0;
 
+    if (count == 0)
+        return BAD_INPUT(error, "it lists no sizes");
     if (fabs(end - 1) > END_TOLERANCE && fabs(end / 100 - 1) > END_TOLERANCE)
         return BAD_INPUT(error, "the cumulative share ends at %g, not at 1 or 100", end);
     for (size_t i = 0; i < count; i++)

@@ -39,13 +39,11 @@ static bool shorten(struct distance *known, struct distance found)
     return true;
 }
 
-/* Bellman-Ford with a queue. Its ring holds each switch at most once. */
+/* Bellman-Ford with a queue. */
 struct search {
     struct distance *table;
-    uint32_t *ring;
+    ARRAY(uint32_t) queue;
     bool *queued;
-    size_t taken;
-    size_t added;
 };
 
 static void spread_from(const struct distances *distances, struct search *search, uint32_t node,
@@ -61,7 +59,7 @@ static void spread_from(const struct distances *distances, struct search *search
             shorten(&search->table[peer], sum_of(so_far, hop_over(topology, port))) &&
             !search->queued[peer]) {
             search->queued[peer] = true;
-            search->ring[search->added++ % distances->switch_count] = peer;
+            ARRAY_PUSH(&search->queue, peer);
         }
     }
 }
@@ -72,20 +70,19 @@ static struct distance *search_from(const struct distances *distances, uint32_t 
     uint32_t count = distances->switch_count;
     struct search search = {
         .table = memory_zeroed(count, sizeof(struct distance)),
-        .ring = memory_zeroed(count, sizeof(uint32_t)),
         .queued = memory_zeroed(count, sizeof(bool)),
     };
 
     for (uint32_t i = 0; i < count; i++)
         search.table[i] = FAR;
     spread_from(distances, &search, start, (struct distance){0});
-    while (search.taken < search.added) {
-        uint32_t next = search.ring[search.taken++ % count];
+    for (size_t taken = 0; taken < search.queue.count; taken++) {
+        uint32_t next = search.queue.items[taken];
 
         search.queued[next] = false;
         spread_from(distances, &search, distances->topology->host_count + next, search.table[next]);
     }
-    free(search.ring);
+    free(search.queue.items);
     free(search.queued);
     return search.table;
 }

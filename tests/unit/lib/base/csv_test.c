@@ -39,6 +39,7 @@ static void tables_read_alike_however_they_were_saved(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         assert_reads_as(spellings[i], "a|1|;b|2|;");
+    assert_reads_as("name,size_kb\n#N/A,1\n# b,2\n", "#N/A|1|;");
     assert_reads_as("name,note,size_kb\n\"a,\n\"\"b\"\"\",n,\n", "a,\n\"b\"||n;");
 }
 
