@@ -36,9 +36,13 @@ struct recording_facts {
     enum replay_mode mode;
     const struct ip_address *addresses; /* all that send or receive, by ip_address_compare() */
     size_t address_count;
-    uint64_t frames; /* in the spools */
+    uint64_t frames; /* kept for replay */
     uint64_t bytes;
     time_ps duration_ps; /* from the first of those frames to the last */
+    /* In messages mode: */
+    uint64_t messages;      /* to send, the requests of READs among them */
+    double free_send_share; /* of those, the share that was found to wait for no receive */
+    uint8_t dscp;           /* the class with the most payload */
 };
 
 /* A path of "-" is standard input. Captures with nothing to replay are an error. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "workload/recorded/merge.h"
+#include "workload/recorded/script.h"
 
 struct extent {
     uint64_t place;
@@ -23,6 +23,7 @@ struct recording_trailer {
     struct recording_facts facts; /* less its pointer */
     int64_t first_ns;
     uint64_t tables_place;
+    uint64_t script_place;
 };
 
 struct recording {
@@ -31,7 +32,7 @@ struct recording {
     int64_t first_ns;
     struct ip_address *addresses;
     struct extent *spools; /* one for each address; empty in messages mode */
-    struct script *script; /* NULL in frames mode */
+    struct script script;  /* empty in frames mode */
 };
 
 /* Appends each source's frames to `file`, and notes where they are. */

@@ -6,6 +6,15 @@
 
 #define RECORDING_MAGIC UINT64_C(0x7261696c66616231)
 
+/* A recording while it is being written. */
+struct draft {
+    struct merge *merge;
+    struct warnings *warnings;
+    struct scratch file;
+    struct extent *spools;
+    struct recording_trailer trailer;
+};
+
 static bool has_frames(const struct merge *merge, struct error *error)
 {
     char *skipped = merge_skipped_text(merge);
@@ -48,57 +57,119 @@ static void warn_of_skipped(const struct merge *merge, struct warnings *warnings
     free(skipped);
 }
 
-static void write_tables(const struct merge *merge, const struct extent *spools,
-                         struct recording_facts facts, struct scratch *file)
+static bool has_messages(const struct merge *merge, const struct traffic *traffic,
+                         struct error *error)
 {
-    struct recording_trailer trailer = {RECORDING_MAGIC, facts, merge->counts.first_ns,
-                                        file->bytes};
-
-    trailer.facts.frames = merge->counts.kept;
-    trailer.facts.bytes = merge->counts.kept_bytes;
-    trailer.facts.duration_ps = (merge->counts.last_ns - merge->counts.first_ns) * PS_PER_NS;
-    scratch_append(file, spools, facts.address_count * sizeof(*spools));
-    scratch_append(file, merge->directory.addresses.items,
-                   facts.address_count * sizeof(struct ip_address));
-    scratch_append(file, &trailer, sizeof(trailer));
+    return traffic->messages.count > 0 ||
+           BAD_INPUT(error,
+                     "%s: no messages to replay: none of its frames carries RoCEv2 or TCP data "
+                     "with its header whole; --mode frames sends them as they are",
+                     merge->name);
 }
 
-static bool write_recording(struct merge *merge, struct scratch *file, struct warnings *warnings,
-                            struct error *error)
+static uint8_t heaviest_dscp(const struct traffic *traffic)
 {
-    struct recording_facts facts = {.mode = merge->options.mode,
-                                    .address_count = merge->directory.addresses.count};
-    struct extent *spools = memory_zeroed(facts.address_count + 1, sizeof(*spools));
+    uint64_t bytes[DSCP_COUNT] = {0};
+    uint8_t heaviest = traffic->connections.items->dscp;
 
-    spools_write(merge, file, spools);
+    for (size_t i = 0; i < traffic->connections.count; i++) {
+        const struct connection *connection = &traffic->connections.items[i];
 
-    bool good = scratch_flush(file, error) && merge_completed(merge, error) &&
-                has_frames(merge, error) && fits_in_a_run(merge, error);
-
-    if (good) {
-        write_tables(merge, spools, facts, file);
-        warn_of_skipped(merge, warnings);
+        bytes[connection->dscp] += connection->bytes;
+        if (bytes[connection->dscp] > bytes[heaviest])
+            heaviest = connection->dscp;
     }
-    free(spools);
-    return good && scratch_flush(file, error);
+    return heaviest;
+}
+
+static bool is_replayable(const struct merge *merge, struct error *error)
+{
+    return merge_completed(merge, error) && has_frames(merge, error) && fits_in_a_run(merge, error);
+}
+
+static void write_script(struct draft *draft, const struct traffic *traffic)
+{
+    struct recording_facts *facts = &draft->trailer.facts;
+    struct script script;
+
+    script_compose(&script, traffic);
+    draft->trailer.script_place = script_write(&script, &draft->file);
+    facts->messages = traffic->messages.count;
+    facts->free_send_share = (double)script.free_sends / (double)facts->messages;
+    facts->dscp = heaviest_dscp(traffic);
+    traffic_warn(traffic, draft->merge->name, draft->warnings);
+    script_warn(&script, traffic, draft->merge->name, draft->warnings);
+    script_free(&script);
+}
+
+static bool write_messages(struct draft *draft, struct error *error)
+{
+    struct traffic traffic;
+    bool good = traffic_recover(&traffic, draft->merge, error) &&
+                is_replayable(draft->merge, error) && has_messages(draft->merge, &traffic, error);
+
+    if (good)
+        write_script(draft, &traffic);
+    traffic_free(&traffic);
+    return good;
+}
+
+static bool write_frames(struct draft *draft, struct error *error)
+{
+    spools_write(draft->merge, &draft->file, draft->spools);
+    return scratch_flush(&draft->file, error) && is_replayable(draft->merge, error);
+}
+
+static void write_tables(struct draft *draft)
+{
+    const struct merge *merge = draft->merge;
+    struct recording_trailer *trailer = &draft->trailer;
+    size_t count = merge->directory.addresses.count;
+
+    trailer->first_ns = merge->counts.first_ns;
+    trailer->tables_place = draft->file.bytes;
+    trailer->facts.mode = merge->options.mode;
+    trailer->facts.address_count = count;
+    trailer->facts.frames = merge->counts.kept;
+    trailer->facts.bytes = merge->counts.kept_bytes;
+    trailer->facts.duration_ps = (merge->counts.last_ns - merge->counts.first_ns) * PS_PER_NS;
+    scratch_append(&draft->file, draft->spools, count * sizeof(*draft->spools));
+    scratch_append(&draft->file, merge->directory.addresses.items,
+                   count * sizeof(struct ip_address));
+    scratch_append(&draft->file, trailer, sizeof(*trailer));
+}
+
+static bool write_recording(struct draft *draft, struct error *error)
+{
+    bool frames = draft->merge->options.mode == REPLAY_FRAMES;
+
+    if (!scratch_open(&draft->file, error) ||
+        !(frames ? write_frames(draft, error) : write_messages(draft, error)))
+        return false;
+    write_tables(draft);
+    warn_of_skipped(draft->merge, draft->warnings);
+    return scratch_flush(&draft->file, error);
 }
 
 struct recording *recording_read(char *const *paths, size_t count,
                                  const struct recording_options *options, struct warnings *warnings,
                                  struct error *error)
 {
-    struct merge *merge = merge_read(paths, count, options, warnings, error);
-    struct scratch file = {0};
+    struct draft draft = {.merge = merge_read(paths, count, options, warnings, error),
+                          .warnings = warnings,
+                          .trailer.magic = RECORDING_MAGIC};
 
-    if (!merge)
+    if (!draft.merge)
         return NULL;
+    draft.spools = memory_zeroed(draft.merge->directory.addresses.count + 1, sizeof(*draft.spools));
 
-    bool written = scratch_open(&file, error) && write_recording(merge, &file, warnings, error);
+    bool written = write_recording(&draft, error);
 
-    merge_free(merge);
+    free(draft.spools);
+    merge_free(draft.merge);
     if (written)
-        return recording_open(scratch_release(&file), error);
-    scratch_close(&file);
+        return recording_open(scratch_release(&draft.file), error);
+    scratch_close(&draft.file);
     return NULL;
 }
 
@@ -138,6 +209,8 @@ struct recording *recording_open(int fd, struct error *error)
 
     *recording = (struct recording){.fd = fd, .facts = trailer.facts, .first_ns = trailer.first_ns};
     read_tables(recording, trailer.tables_place);
+    if (trailer.facts.mode == REPLAY_MESSAGES)
+        script_read(&recording->script, fd, trailer.script_place);
     return recording;
 }
 
@@ -158,5 +231,6 @@ void recording_free(struct recording *recording)
     close(recording->fd);
     free(recording->addresses);
     free(recording->spools);
+    script_free(&recording->script);
     free(recording);
 }

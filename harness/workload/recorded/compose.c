@@ -1,0 +1,238 @@
+/*
+ * Turns dependencies into streams. Each group of connections is a stream that sends in the recorded
+ * order. A receive can be used up only once, so a message that several streams wait for, or one at
+ * another address, goes to a relay stream, which signals each of them.
+ */
+#include <sys/param.h>
+
+#include "workload/recorded/dependencies.h"
+#include "workload/recorded/order.h"
+#include "workload/recorded/partners.h"
+#include "workload/recorded/script.h"
+
+/* After a longer silence, a host is taken to have waited for its own sends to complete. */
+#define PAUSE_MIN_NS 10000
+
+/* How far a group's stream has got. Times are the sender's own. */
+struct progress {
+    size_t dependency;
+    int64_t posted_ns;
+    int64_t sent_ns;  /* when all that it posted had left */
+    int64_t acked_ns; /* and had been acknowledged */
+    bool flushable;   /* it has posted a message that took time to send */
+};
+
+struct waiter {
+    uint32_t message;
+    uint32_t address;
+};
+
+struct composer {
+    const struct traffic *traffic;
+    struct script *script;
+    struct graph graph;
+    struct dependencies dependencies;
+    struct progress *progress; /* of each group */
+    uint32_t *waiter_counts;   /* of each message; one at another address counts as two */
+    ARRAY(struct waiter) relayed;
+};
+
+static uint32_t message_tag(uint32_t message)
+{
+    return 2 * message + 1;
+}
+
+static uint32_t signal_tag(uint32_t message)
+{
+    return 2 * message + 2;
+}
+
+static const struct connection *connection_of(const struct composer *composer, uint32_t message)
+{
+    return &composer->traffic->connections.items[composer->graph.messages[message].connection];
+}
+
+static void add_step(struct composer *composer, size_t stream, struct script_step step)
+{
+    ARRAY_PUSH(&composer->script->streams.items[stream].steps, step);
+}
+
+static void count_waiters(struct composer *composer, const struct send_group *group)
+{
+    for (size_t i = 0; i < group->dependencies.count; i++) {
+        uint32_t message = group->dependencies.items[i].message;
+
+        composer->waiter_counts[message] +=
+            connection_of(composer, message)->destination == group->address ? 1 : 2;
+    }
+}
+
+static void add_receive(struct composer *composer, uint32_t group, uint32_t message)
+{
+    const struct connection *connection = connection_of(composer, message);
+    bool relayed = composer->waiter_counts[message] > 1;
+
+    add_step(composer, group,
+             (struct script_step){
+                 .kind = STEP_RECEIVE,
+                 .peer = relayed ? connection->destination : connection->source,
+                 .tag = relayed ? signal_tag(message) : message_tag(message),
+             });
+    if (relayed)
+        ARRAY_PUSH(&composer->relayed,
+                   (struct waiter){message, composer->dependencies.groups.items[group].address});
+}
+
+/* Adds the receives that this send is the first to need, and returns when the last had come. */
+static int64_t add_receives(struct composer *composer, uint32_t number, uint32_t send)
+{
+    const struct send_group *group = &composer->dependencies.groups.items[number];
+    uint32_t turn = send - connection_of(composer, send)->first_message;
+    size_t *next = &composer->progress[number].dependency;
+    int64_t ready_ns = INT64_MIN;
+
+    for (; *next < group->dependencies.count && group->dependencies.items[*next].send <= turn;
+         ++*next) {
+        uint32_t receive = group->dependencies.items[*next].message;
+        const struct message *message = &composer->traffic->messages.items[receive];
+        bool resent_in_time = message->resent_ns <= composer->graph.messages[send].posted_ns;
+
+        add_receive(composer, number, receive);
+        ready_ns = MAX(ready_ns, resent_in_time ? message->resent_ns : message->end_ns);
+    }
+    return ready_ns;
+}
+
+/* The time spent behind the host's earlier sends was the old link's, and is no wait of its own. */
+static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns, int64_t start_ns)
+{
+    struct progress *progress = &composer->progress[group];
+
+    ready_ns = MAX(ready_ns, progress->posted_ns);
+    if (progress->sent_ns <= start_ns)
+        ready_ns = MAX(ready_ns, progress->sent_ns);
+    if (progress->flushable && start_ns - MAX(ready_ns, progress->acked_ns) > PAUSE_MIN_NS) {
+        add_step(composer, group, (struct script_step){.kind = STEP_FLUSH});
+        ready_ns = MAX(ready_ns, progress->acked_ns);
+        progress->flushable = false;
+    }
+    if (start_ns > ready_ns)
+        add_step(composer, group,
+                 (struct script_step){.kind = STEP_WAIT, .amount = start_ns - ready_ns});
+}
+
+static void note_send(struct progress *progress, const struct connection *connection,
+                      const struct message *message)
+{
+    progress->posted_ns = MAX(progress->posted_ns, message->start_ns - connection->transit_ns);
+    progress->sent_ns = MAX(progress->sent_ns, message->sent_ns - connection->transit_ns);
+    progress->acked_ns = MAX(progress->acked_ns, message->sent_ns + connection->ack_ns);
+    progress->flushable |= message->sent_ns > message->start_ns;
+}
+
+static void add_send(struct composer *composer, uint32_t send)
+{
+    const struct message *message = &composer->traffic->messages.items[send];
+    const struct connection *connection = connection_of(composer, send);
+    uint32_t group = composer->dependencies.group_of[composer->graph.messages[send].connection];
+    int64_t ready_ns = add_receives(composer, group, send);
+
+    if (send > connection->first_message)
+        ready_ns = MAX(ready_ns, message[-1].sent_ns - connection->transit_ns);
+    add_wait(composer, group, ready_ns, message->start_ns - connection->transit_ns);
+    add_step(composer, group,
+             (struct script_step){
+                 .kind = STEP_SEND,
+                 .amount = message->bytes,
+                 .peer = connection->destination,
+                 .tag = composer->waiter_counts[send] ? message_tag(send) : TAG_NONE,
+                 .connection = composer->graph.messages[send].connection,
+                 .source_port = connection->source_port,
+                 .dscp = connection->dscp,
+             });
+    note_send(&composer->progress[group], connection, message);
+}
+
+static int compare_waiters(const void *left, const void *right)
+{
+    const struct waiter *a = left;
+    const struct waiter *b = right;
+
+    return a->message != b->message ? ORDER(a->message, b->message) : ORDER(a->address, b->address);
+}
+
+/* One stream for each connection, since its messages arrive in order. */
+static void add_relays(struct composer *composer)
+{
+    ARRAY_SORT(&composer->relayed, compare_waiters);
+    for (size_t i = 0; i < composer->relayed.count; i++) {
+        const struct waiter *waiter = &composer->relayed.items[i];
+        const struct connection *connection = connection_of(composer, waiter->message);
+
+        if (i == 0 || connection != connection_of(composer, waiter[-1].message))
+            ARRAY_PUSH(&composer->script->streams,
+                       (struct script_stream){.address = connection->destination});
+
+        size_t stream = composer->script->streams.count - 1;
+
+        if (i == 0 || waiter->message != waiter[-1].message)
+            add_step(composer, stream,
+                     (struct script_step){.kind = STEP_RECEIVE,
+                                          .peer = connection->source,
+                                          .tag = message_tag(waiter->message)});
+        add_step(composer, stream,
+                 (struct script_step){.kind = STEP_SIGNAL,
+                                      .peer = waiter->address,
+                                      .tag = signal_tag(waiter->message)});
+    }
+}
+
+static int64_t first_send_ns(const struct traffic *traffic)
+{
+    int64_t first_ns = INT64_MAX;
+
+    for (size_t i = 0; i < traffic->connections.count; i++) {
+        const struct connection *connection = &traffic->connections.items[i];
+
+        first_ns = MIN(first_ns,
+                       connection_messages(traffic, connection)->start_ns - connection->transit_ns);
+    }
+    return first_ns;
+}
+
+static void start_streams(struct composer *composer)
+{
+    int64_t first_ns = first_send_ns(composer->traffic);
+    size_t count = composer->dependencies.groups.count;
+
+    composer->progress = memory_zeroed(count + 1, sizeof(*composer->progress));
+    composer->waiter_counts =
+        memory_zeroed(composer->traffic->messages.count + 1, sizeof(uint32_t));
+    for (size_t i = 0; i < count; i++) {
+        const struct send_group *group = &composer->dependencies.groups.items[i];
+
+        ARRAY_PUSH(&composer->script->streams, (struct script_stream){.address = group->address});
+        composer->progress[i] =
+            (struct progress){.posted_ns = first_ns, .sent_ns = first_ns, .acked_ns = first_ns};
+        count_waiters(composer, group);
+    }
+}
+
+void script_compose(struct script *script, const struct traffic *traffic)
+{
+    struct composer composer = {.traffic = traffic, .script = script};
+
+    graph_build(&composer.graph, traffic);
+    partners_find(&composer.graph);
+    dependencies_find(&composer.dependencies, &composer.graph);
+    *script = (struct script){.free_sends = composer.dependencies.free_sends};
+    start_streams(&composer);
+    for (size_t position = 0; position < traffic->messages.count; position++)
+        add_send(&composer, composer.graph.order[position]);
+    add_relays(&composer);
+    free(composer.progress);
+    free(composer.waiter_counts);
+    free(composer.relayed.items);
+    dependencies_free(&composer.dependencies);
+    graph_free(&composer.graph);
+}

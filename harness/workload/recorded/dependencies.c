@@ -1,0 +1,234 @@
+#include "workload/recorded/dependencies.h"
+
+#include <sys/param.h>
+
+#include "workload/recorded/consensus.h"
+#include "workload/recorded/order.h"
+
+/* A phase has at least so many messages of one size, on one side or the other. */
+#define PHASE_MIN_MESSAGES 4
+#define PHASE_MIN_BYTES 1024
+
+struct finder {
+    const struct graph *graph;
+    struct dependencies *found;
+    struct consensus consensus;
+    struct lane_pair pair;
+    bool hearing;             /* the first of the two passes */
+    ARRAY(uint32_t) needs;    /* for each send, of the receiving connection in hand */
+    struct send_group group;  /* of the sending connection in hand */
+    struct map group_numbers; /* by a digest of their dependencies, each plus one */
+};
+
+/* Lanes of one size are compared only if their connections mix sizes, and they match in count. */
+static bool lanes_match(const struct lane *sends, const struct lane *receives)
+{
+    if (sends->size_class != receives->size_class)
+        return false;
+    return sends->size_class == ALL_SIZES ||
+           (sends->count == receives->count &&
+            (sends->count < sends->connection->message_count ||
+             receives->count < receives->connection->message_count));
+}
+
+static void raise_needs(struct finder *finder, const struct rule *rule)
+{
+    const struct lane_pair *pair = &finder->pair;
+
+    for (uint32_t send = 0; send < pair->sends->count; send++) {
+        uint32_t need = rule_need(pair, rule, send);
+        uint32_t *known =
+            &finder->needs
+                 .items[lane_message(pair->sends, send) - pair->sends->connection->first_message];
+
+        if (need > 0)
+            *known = MAX(*known, lane_message(pair->receives, need - 1) + 1 -
+                                     pair->receives->connection->first_message);
+    }
+}
+
+/* Where the run of like sizes ends that starts at `first`. */
+static uint32_t run_end(const struct message *messages, uint32_t first, uint32_t count)
+{
+    uint32_t end = first + 1;
+
+    while (end < count && size_class(messages[end].bytes) == size_class(messages[first].bytes))
+        end++;
+    return end;
+}
+
+static bool are_two_phases(const struct message *send, uint32_t sends,
+                           const struct message *receive, uint32_t receives)
+{
+    return size_class(send->bytes) != size_class(receive->bytes) &&
+           MIN(send->bytes, receive->bytes) >= PHASE_MIN_BYTES &&
+           MAX(sends, receives) >= PHASE_MIN_MESSAGES;
+}
+
+/* A change of size is a change of collective, which waits for those that were over by then. */
+static void raise_needs_between_phases(struct finder *finder)
+{
+    const struct lane_pair *pair = &finder->pair;
+    const struct message *sends =
+        connection_messages(pair->graph->traffic, pair->sends->connection);
+    const struct message *receives =
+        connection_messages(pair->graph->traffic, pair->receives->connection);
+    uint32_t first = 0;
+    uint32_t end = run_end(receives, 0, pair->receives->count);
+
+    for (uint32_t send = 0, next; send < pair->sends->count; send = next) {
+        next = run_end(sends, send, pair->sends->count);
+        while (end <= pair->arrived.items[send]) {
+            if (are_two_phases(&sends[send], next - send, &receives[first], end - first))
+                finder->needs.items[send] = MAX(finder->needs.items[send], end);
+            first = end;
+            end = run_end(receives, first, pair->receives->count);
+        }
+    }
+}
+
+static void compare_lanes(struct finder *finder, const struct lane *sends,
+                          const struct lane *receives)
+{
+    lane_pair_set(&finder->pair, sends, receives);
+    if (finder->hearing) {
+        consensus_hear(&finder->consensus, &finder->pair);
+        return;
+    }
+
+    struct rule rule = consensus_rule(&finder->consensus, &finder->pair);
+
+    raise_needs(finder, &rule);
+    if (sends->size_class == ALL_SIZES)
+        raise_needs_between_phases(finder);
+}
+
+/* A connection delivers in order, so only a need beyond all earlier ones is a dependency. */
+static void keep_new_needs(struct finder *finder, const struct connection *receives)
+{
+    uint32_t met = 0;
+
+    for (uint32_t send = 0; send < finder->needs.count; send++) {
+        if (finder->needs.items[send] <= met)
+            continue;
+        met = finder->needs.items[send];
+        ARRAY_PUSH(&finder->group.dependencies,
+                   (struct dependency){send, receives->first_message + met - 1});
+    }
+}
+
+/* TCP beside RoCE is a job's set-up or a stranger, and would only tie it to the recorded times. */
+static void compare_connections(struct finder *finder, const struct graph_connection *sends,
+                                const struct graph_connection *receives)
+{
+    const struct connection *out = sends->lanes.items->connection;
+    const struct connection *in = receives->lanes.items->connection;
+
+    if ((out->kind == CONNECTION_TCP) != (in->kind == CONNECTION_TCP))
+        return;
+    finder->needs.count = 0;
+    for (uint32_t send = 0; send < out->message_count; send++)
+        ARRAY_PUSH(&finder->needs, 0);
+    for (size_t i = 0; i < sends->lanes.count; i++)
+        for (size_t j = 0; j < receives->lanes.count; j++)
+            if (lanes_match(&sends->lanes.items[i], &receives->lanes.items[j]))
+                compare_lanes(finder, &sends->lanes.items[i], &receives->lanes.items[j]);
+    keep_new_needs(finder, in);
+}
+
+static void compare_with_host(struct finder *finder, uint32_t connection, uint32_t address)
+{
+    const struct graph *graph = finder->graph;
+
+    for (size_t i = 0; address != NO_ADDRESS && i < graph->hosts[address].receives.count; i++)
+        compare_connections(finder, &graph->connections[connection],
+                            &graph->connections[graph->hosts[address].receives.items[i]]);
+}
+
+static int compare_dependencies(const void *left, const void *right)
+{
+    const struct dependency *a = left;
+    const struct dependency *b = right;
+
+    return a->send != b->send ? ORDER(a->send, b->send) : ORDER(a->message, b->message);
+}
+
+static uint64_t group_digest(const struct send_group *group, const struct connection *connection)
+{
+    uint64_t digest =
+        hash_pair((uint64_t)group->address << 1 | (connection->kind == CONNECTION_TCP),
+                  connection->message_count);
+
+    for (size_t i = 0; i < group->dependencies.count; i++)
+        digest = hash_pair(digest, (uint64_t)group->dependencies.items[i].send << 32 |
+                                       group->dependencies.items[i].message);
+    return digest >> 1;
+}
+
+static uint64_t count_bound_sends(const struct send_group *group)
+{
+    const struct dependency *dependencies = group->dependencies.items;
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < group->dependencies.count; i++)
+        count += i == 0 || dependencies[i].send != dependencies[i - 1].send;
+    return count;
+}
+
+static void join_group(struct finder *finder, uint32_t number)
+{
+    const struct connection *connection = &finder->graph->traffic->connections.items[number];
+    struct dependencies *found = finder->found;
+
+    finder->group.address = connection->source;
+    ARRAY_SORT(&finder->group.dependencies, compare_dependencies);
+    found->free_sends += connection->message_count - count_bound_sends(&finder->group);
+
+    uint64_t *group = map_slot(&finder->group_numbers, group_digest(&finder->group, connection));
+
+    if (*group == 0) {
+        ARRAY_PUSH(&found->groups, finder->group);
+        *group = found->groups.count;
+        finder->group = (struct send_group){0};
+    }
+    found->group_of[number] = (uint32_t)*group - 1;
+    finder->group.dependencies.count = 0;
+}
+
+static void visit_connections(struct finder *finder)
+{
+    for (uint32_t address = 0; address < finder->graph->traffic->address_count; address++) {
+        const struct graph_host *host = &finder->graph->hosts[address];
+
+        for (size_t i = 0; i < host->sends.count; i++) {
+            compare_with_host(finder, host->sends.items[i], address);
+            compare_with_host(finder, host->sends.items[i], host->partner);
+            if (!finder->hearing)
+                join_group(finder, host->sends.items[i]);
+        }
+    }
+}
+
+void dependencies_find(struct dependencies *found, const struct graph *graph)
+{
+    struct finder finder = {.graph = graph, .found = found, .pair.graph = graph, .hearing = true};
+
+    *found = (struct dependencies){
+        .group_of = memory_zeroed(graph->traffic->connections.count + 1, sizeof(uint32_t))};
+    visit_connections(&finder);
+    finder.hearing = false;
+    visit_connections(&finder);
+    consensus_free(&finder.consensus);
+    map_free(&finder.group_numbers);
+    free(finder.pair.arrived.items);
+    free(finder.needs.items);
+    free(finder.group.dependencies.items);
+}
+
+void dependencies_free(struct dependencies *found)
+{
+    for (size_t i = 0; i < found->groups.count; i++)
+        free(found->groups.items[i].dependencies.items);
+    free(found->groups.items);
+    free(found->group_of);
+}

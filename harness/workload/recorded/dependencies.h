@@ -1,0 +1,27 @@
+/*
+ * What each send waited for. A host's connections whose sends wait for just the same receives form
+ * one group, which keeps an all-to-all's dependencies as few as its messages. The caller frees it.
+ */
+#pragma once
+
+#include "workload/recorded/graph.h"
+
+/* Send number `send` of each of a group's connections waits for this message of the traffic. */
+struct dependency {
+    uint32_t send;
+    uint32_t message;
+};
+
+struct send_group {
+    uint32_t address;
+    ARRAY(struct dependency) dependencies; /* by `send` */
+};
+
+struct dependencies {
+    ARRAY(struct send_group) groups;
+    uint32_t *group_of;  /* each connection */
+    uint64_t free_sends; /* that wait for no receive of their own */
+};
+
+void dependencies_find(struct dependencies *found, const struct graph *graph);
+void dependencies_free(struct dependencies *found);

@@ -1,0 +1,54 @@
+#include "workload/recorded/flow.h"
+
+#include <sys/param.h>
+
+#include "workload/recorded/order.h"
+
+enum mark_kind flow_cover(struct flow *flow, struct span span, bool copy)
+{
+    if (copy)
+        return MARK_COPY;
+    flow->connection.frames++;
+    if (coverage_add(&flow->coverage, span) > 0)
+        return MARK_NEW;
+    flow->connection.retransmitted++;
+    return MARK_RESENT;
+}
+
+void flow_note_extremes(struct flow *flow, const struct mark *mark)
+{
+    bool only = flow->connection.frames == 1;
+
+    if (only || mark->sequence < flow->lowest.sequence)
+        flow->lowest = *mark;
+    if (only || mark->sequence > flow->highest.sequence)
+        flow->highest = *mark;
+}
+
+static int compare_marks(const void *left, const void *right)
+{
+    const struct mark *a = left;
+    const struct mark *b = right;
+
+    if (a->sequence != b->sequence)
+        return ORDER(a->sequence, b->sequence);
+    if (a->time_ns != b->time_ns)
+        return ORDER(a->time_ns, b->time_ns);
+    return a->kind != b->kind ? ORDER(a->kind, b->kind) : ORDER(a->last, b->last);
+}
+
+void flow_sort_marks(struct flow *flow)
+{
+    ARRAY_SORT(&flow->marks, compare_marks);
+}
+
+/*
+ * A retransmission does not move `end_ns`: it may be for a lost acknowledgement, long after the
+ * receiver had the message and acted on it.
+ */
+void message_note_repeat(struct message *message, const struct mark *mark)
+{
+    if (mark->kind == MARK_COPY && message->resent_ns == message->end_ns)
+        message->end_ns = MAX(message->end_ns, mark->time_ns);
+    message->resent_ns = MAX(message->resent_ns, mark->time_ns);
+}

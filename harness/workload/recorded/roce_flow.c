@@ -1,0 +1,205 @@
+/* RoCE's messages, from their opcodes and PSNs. A PSN counts once, however often it is seen. */
+#include <sys/param.h>
+
+#include "workload/recorded/flow.h"
+#include "workload/recorded/opcode.h"
+
+#define PSN_BITS 24
+/* A gigabyte of packets. A longer jump is a new queue pair with the old one's number. */
+#define JUMP_MAX (1 << 18)
+/* More messages than this in one gap are more likely another connection than a loss. */
+#define MISSING_MESSAGES_MAX 1024
+
+/* Goes through the marks in order of PSN. */
+struct assembly {
+    struct flow *flow;
+    struct traffic *traffic;
+    size_t first_message;
+    int64_t next;             /* the first PSN that no finished message has */
+    bool open;                /* a message has started, and not ended */
+    struct mark start;        /* of that message */
+    int64_t seen_ns;          /* when its latest mark was */
+    int64_t previous_packets; /* of the last finished message; 0 if it is no guide */
+};
+
+bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting)
+{
+    return llabs(flow_distance(flow, sighting->sequence, PSN_BITS)) > JUMP_MAX &&
+           !flow->highest.request && flow->connection.kind == CONNECTION_QUEUE_PAIR;
+}
+
+static void note_spacing(struct flow *flow, const struct mark *mark)
+{
+    int64_t spacing_ns = mark->time_ns - flow->highest.time_ns;
+
+    if (flow->connection.frames > 1 && mark->sequence == flow->highest.sequence + 1 &&
+        !mark->first && mark->payload == flow->full_payload)
+        flow->spacing_ns = MIN(flow->spacing_ns, spacing_ns);
+}
+
+void roce_flow_add(struct flow *flow, const struct sighting *sighting, bool copy)
+{
+    struct opcode opcode = opcode_meaning(sighting->code);
+    int64_t psn = flow->highest.sequence + flow_distance(flow, sighting->sequence, PSN_BITS);
+    struct mark mark = {
+        .sequence = psn,
+        .time_ns = sighting->time_ns,
+        .declared = sighting->declared,
+        .payload = sighting->payload,
+        .kind = flow_cover(flow, (struct span){psn, psn + 1}, copy),
+        .first = opcode.first,
+        .last = opcode.last,
+        .request = opcode.operation == OPERATION_REQUEST,
+    };
+
+    if (mark.last || (mark.first && mark.kind == MARK_NEW))
+        ARRAY_PUSH(&flow->marks, mark);
+    if (mark.kind != MARK_NEW)
+        return;
+    if (!mark.last)
+        flow->full_payload = mark.payload;
+    flow->has_requests |= mark.request;
+    note_spacing(flow, &mark);
+    flow_note_extremes(flow, &mark);
+}
+
+static struct message *last_message(const struct assembly *assembly)
+{
+    return &assembly->traffic->messages.items[assembly->traffic->messages.count - 1];
+}
+
+static void emit(struct assembly *assembly, struct message message, int64_t end)
+{
+    ARRAY_PUSH(&assembly->traffic->messages, message);
+    assembly->previous_packets = end - assembly->next;
+    assembly->next = end;
+    assembly->open = false;
+}
+
+/* The PSN after the open message, by the length that a WRITE declares; INT64_MAX without one. */
+static int64_t declared_end(const struct assembly *assembly)
+{
+    const struct mark *start = &assembly->start;
+
+    if (start->declared == SIGHTING_NO_LENGTH || start->payload == 0)
+        return INT64_MAX;
+    return start->sequence + MAX(howmany((int64_t)start->declared, start->payload), 1);
+}
+
+/* Ends the open message before `end`. Its last packet has `last_payload`. */
+static void close_message(struct assembly *assembly, int64_t end, uint32_t last_payload)
+{
+    struct message message = message_at(assembly->seen_ns);
+
+    message.start_ns = assembly->start.time_ns;
+    message.request = assembly->start.request;
+    message.bytes =
+        (end - 1 - assembly->start.sequence) * assembly->flow->full_payload + last_payload;
+    if (end == declared_end(assembly) && !assembly->start.last)
+        message.bytes = assembly->start.declared;
+    emit(assembly, message, end);
+}
+
+/* How many packets a message has, if a gap of this many is taken to hold messages like the last. */
+static int64_t packets_of_missing(const struct assembly *assembly, int64_t gap)
+{
+    int64_t previous = assembly->previous_packets;
+
+    return previous > 0 && gap % previous == 0 ? previous : gap;
+}
+
+/* READs use PSNs up, and datagrams and responses share theirs, so there a gap shows no loss. */
+static bool gap_is_loss(const struct assembly *assembly)
+{
+    return assembly->flow->connection.kind == CONNECTION_QUEUE_PAIR &&
+           assembly->traffic->messages.count > assembly->first_message &&
+           !last_message(assembly)->request;
+}
+
+/* Stands in for whole messages that the capture lacks, so that later ones keep their count. */
+static void fill_gap(struct assembly *assembly, int64_t end)
+{
+    int64_t packets = packets_of_missing(assembly, end - assembly->next);
+
+    if (end > assembly->next && gap_is_loss(assembly) &&
+        (end - assembly->next) / packets <= MISSING_MESSAGES_MAX) {
+        struct message message = message_at(last_message(assembly)->sent_ns);
+
+        message.missing = true;
+        message.bytes = packets == assembly->previous_packets
+                            ? last_message(assembly)->bytes
+                            : (uint64_t)packets * assembly->flow->full_payload;
+        while (assembly->next < end)
+            emit(assembly, message, assembly->next + packets);
+    }
+    assembly->next = end;
+}
+
+/* Where a message starts whose first packet is missing: at the gap's start, or as the last did. */
+static int64_t guess_start(const struct assembly *assembly, const struct mark *mark)
+{
+    int64_t gap = mark->sequence + 1 - assembly->next;
+    bool follows_request = assembly->traffic->messages.count > assembly->first_message &&
+                           last_message(assembly)->request;
+
+    if (follows_request)
+        return mark->sequence;
+    if (mark->last && assembly->previous_packets > 1)
+        return mark->sequence + 1 - packets_of_missing(assembly, gap);
+    return assembly->next;
+}
+
+static void open_message(struct assembly *assembly, const struct mark *mark)
+{
+    assembly->start = *mark;
+    if (!mark->first)
+        assembly->start.sequence = guess_start(assembly, mark);
+    fill_gap(assembly, assembly->start.sequence);
+    assembly->open = true;
+}
+
+/* For an open message whose last packet is missing, and which ends by `limit` at the latest. */
+static void close_unfinished(struct assembly *assembly, int64_t limit)
+{
+    close_message(assembly, MIN(declared_end(assembly), limit), assembly->flow->full_payload);
+}
+
+static void take_mark(struct assembly *assembly, const struct mark *mark)
+{
+    if (mark->sequence < assembly->next) {
+        if (mark->kind != MARK_NEW && mark->sequence == assembly->next - 1)
+            message_note_repeat(last_message(assembly), mark);
+        return;
+    }
+    if (assembly->open && mark->sequence > assembly->start.sequence &&
+        (mark->first || mark->sequence >= declared_end(assembly)))
+        close_unfinished(assembly, mark->sequence);
+    if (!assembly->open)
+        open_message(assembly, mark);
+    assembly->seen_ns = mark->time_ns;
+    if (mark->last)
+        close_message(assembly, mark->sequence + 1, mark->payload);
+}
+
+void roce_flow_finish(struct flow *flow, struct traffic *traffic)
+{
+    struct assembly assembly = {
+        .flow = flow,
+        .traffic = traffic,
+        .first_message = traffic->messages.count,
+        .next = flow->lowest.sequence,
+    };
+
+    /* A capture may start and end inside a message. */
+    ARRAY_PUSH(&flow->marks, flow->lowest);
+    ARRAY_PUSH(&flow->marks, flow->highest);
+    flow_sort_marks(flow);
+    for (size_t i = 0; i < flow->marks.count; i++)
+        take_mark(&assembly, &flow->marks.items[i]);
+    if (assembly.open)
+        close_unfinished(&assembly, declared_end(&assembly) == INT64_MAX
+                                        ? flow->highest.sequence + 1
+                                        : INT64_MAX);
+    if (flow->connection.kind == CONNECTION_QUEUE_PAIR && !flow->has_requests)
+        traffic->missing_frames += coverage_missing(&flow->coverage);
+}

@@ -1,0 +1,194 @@
+#include "workload/recorded/traffic.h"
+
+#include <sys/param.h>
+
+#include "base/units.h"
+#include "workload/recorded/opcode.h"
+#include "workload/recorded/transit.h"
+
+#define AETH_KIND_SHIFT 29 /* 0 acknowledges; the others refuse */
+
+/* The merge gives one source's frames after another's, so only one source's flows are open. */
+struct recovery {
+    struct traffic *traffic;
+    const struct directory *directory;
+    uint32_t source;
+    ARRAY(struct flow) flows;
+    struct map flow_numbers; /* each plus one */
+    struct transit transit;
+};
+
+/* A receiver takes a connection's messages in order, whatever order their frames were seen in. */
+static void put_in_order(struct connection *connection, struct message *messages)
+{
+    for (uint32_t i = 0; i < connection->message_count; i++) {
+        struct message *message = &messages[i];
+        const struct message *previous = &messages[i ? i - 1 : 0];
+
+        message->start_ns = MAX(MIN(message->start_ns, message->sent_ns), previous->start_ns);
+        message->sent_ns = MAX(MAX(message->sent_ns, message->start_ns), previous->sent_ns);
+        message->end_ns = MAX(MAX(message->end_ns, message->sent_ns), previous->end_ns);
+        message->resent_ns = MAX(message->resent_ns, message->end_ns);
+        connection->bytes += message->bytes;
+    }
+}
+
+static void finish_flow(struct recovery *recovery, struct flow *flow)
+{
+    struct traffic *traffic = recovery->traffic;
+    struct connection *connection = &flow->connection;
+
+    connection->first_message = (uint32_t)traffic->messages.count;
+    if (connection->kind == CONNECTION_TCP) {
+        tcp_flow_finish(flow, traffic);
+    } else {
+        roce_flow_finish(flow, traffic);
+        transit_note_flow(&recovery->transit, flow, (uint32_t)traffic->connections.count);
+    }
+    connection->message_count = (uint32_t)traffic->messages.count - connection->first_message;
+    put_in_order(connection, connection_messages(traffic, connection));
+    ARRAY_PUSH(&traffic->connections, *connection);
+    free(flow->marks.items);
+    free(flow->coverage.holes.items);
+    *flow = (struct flow){0};
+}
+
+static void finish_source(struct recovery *recovery)
+{
+    for (size_t i = 0; i < recovery->flows.count; i++)
+        if (recovery->flows.items[i].connection.frames > 0)
+            finish_flow(recovery, &recovery->flows.items[i]);
+    recovery->flows.count = 0;
+    map_free(&recovery->flow_numbers);
+}
+
+static struct flow new_flow(const struct address_pair *pair, const struct sighting *sighting,
+                            enum connection_kind kind)
+{
+    return (struct flow){
+        .connection =
+            {
+                .source = pair->source,
+                .destination = pair->destination,
+                .channel = sighting->channel,
+                .kind = kind,
+                .source_port = sighting->source_port,
+                .dscp = sighting->traffic_class >> 2,
+            },
+        .spacing_ns = INT64_MAX,
+        .ttl = sighting->ttl,
+    };
+}
+
+/* A queue pair is not known by its source port, which some NICs change as they go. */
+static struct flow *find_flow(struct recovery *recovery, const struct sighting *sighting,
+                              enum connection_kind kind)
+{
+    uint64_t port = kind == CONNECTION_TCP ? sighting->source_port : 0;
+    uint64_t key = hash_pair(sighting->pair, port << 32 | sighting->channel << 2 | kind) >> 1;
+    uint64_t *number = map_slot(&recovery->flow_numbers, key);
+
+    if (*number == 0) {
+        ARRAY_PUSH(&recovery->flows, (struct flow){0});
+        *number = recovery->flows.count;
+    }
+    return &recovery->flows.items[*number - 1];
+}
+
+static void take_data(struct recovery *recovery, const struct sighting *sighting, bool copy,
+                      enum connection_kind kind)
+{
+    struct flow *flow = find_flow(recovery, sighting, kind);
+    bool tcp = kind == CONNECTION_TCP;
+
+    if (!copy && flow->connection.frames > 0 &&
+        (tcp ? tcp_flow_is_over(flow, sighting) : roce_flow_is_over(flow, sighting)))
+        finish_flow(recovery, flow);
+    if ((tcp && sighting->payload == 0) || (copy && flow->connection.frames == 0))
+        return;
+    if (flow->connection.frames == 0)
+        *flow = new_flow(&recovery->directory->pairs.items[sighting->pair], sighting, kind);
+    if (tcp)
+        tcp_flow_add(flow, sighting, copy);
+    else
+        roce_flow_add(flow, sighting, copy);
+}
+
+static void take_ack(struct recovery *recovery, const struct sighting *sighting)
+{
+    if (sighting->declared != SIGHTING_NO_LENGTH && (sighting->declared >> AETH_KIND_SHIFT & 3))
+        recovery->traffic->naks++;
+    else
+        transit_note_ack(&recovery->transit, &recovery->directory->pairs.items[sighting->pair],
+                         sighting);
+}
+
+static void take_roce(struct recovery *recovery, const struct sighting *sighting, bool copy)
+{
+    enum operation operation = opcode_meaning(sighting->code).operation;
+
+    if (operation == OPERATION_CNP)
+        recovery->traffic->cnps += !copy;
+    else if (operation == OPERATION_ACK && !copy)
+        take_ack(recovery, sighting);
+    else if (operation == OPERATION_RESPONSE)
+        take_data(recovery, sighting, copy, CONNECTION_READ_RESPONSES);
+    else if (operation == OPERATION_DATAGRAM)
+        take_data(recovery, sighting, copy, CONNECTION_DATAGRAMS);
+    else if (operation != OPERATION_ACK && operation != OPERATION_OTHER)
+        take_data(recovery, sighting, copy, CONNECTION_QUEUE_PAIR);
+}
+
+/* A SYN may start a connection anew. The text on a reset is no data. */
+static void take_tcp(struct recovery *recovery, const struct sighting *sighting, bool copy)
+{
+    if ((sighting->payload > 0 || (sighting->code & TCP_FLAG_SYN)) &&
+        !(sighting->code & TCP_FLAG_RESET))
+        take_data(recovery, sighting, copy, CONNECTION_TCP);
+}
+
+bool traffic_recover(struct traffic *traffic, struct merge *merge, struct error *error)
+{
+    struct recovery recovery = {.traffic = traffic, .directory = &merge->directory};
+    struct sighting sighting;
+    bool copy;
+
+    *traffic = (struct traffic){.address_count = merge->directory.addresses.count};
+    while (merge_next(merge, &sighting, &copy)) {
+        if (sighting.source != recovery.source)
+            finish_source(&recovery);
+        recovery.source = sighting.source;
+        if (sighting.transport == TRANSPORT_ROCE)
+            take_roce(&recovery, &sighting, copy);
+        else if (sighting.transport == TRANSPORT_TCP)
+            take_tcp(&recovery, &sighting, copy);
+    }
+    finish_source(&recovery);
+    free(recovery.flows.items);
+    transit_finish(&recovery.transit, traffic);
+    if (traffic->messages.count > TRAFFIC_MAX_MESSAGES)
+        return BAD_INPUT(error, "%s: more than %s messages; choose some with --filter", merge->name,
+                         format_count(TRAFFIC_MAX_MESSAGES).text);
+    return merge_completed(merge, error);
+}
+
+void traffic_warn(const struct traffic *traffic, const char *name, struct warnings *warnings)
+{
+    if (traffic->missing_frames > 0)
+        warnings_add(warnings,
+                     "%s: %s RoCE frames are missing from the capture; their bytes are counted, "
+                     "from the PSNs and lengths around them",
+                     name, format_count(traffic->missing_frames).text);
+    if (traffic->missing_tcp_bytes > 0)
+        warnings_add(warnings,
+                     "%s: %s bytes of TCP are missing from the capture; they are counted, from the "
+                     "sequence numbers around them",
+                     name, format_count(traffic->missing_tcp_bytes).text);
+}
+
+void traffic_free(struct traffic *traffic)
+{
+    free(traffic->connections.items);
+    free(traffic->messages.items);
+    *traffic = (struct traffic){0};
+}
