@@ -8,6 +8,11 @@
 /* A phase has at least so many messages of one size, on one side or the other. */
 #define PHASE_MIN_MESSAGES 4
 #define PHASE_MIN_BYTES 1024
+/*
+ * Comparing every sending connection with every receiving one makes an all-to-all's cost cubic.
+ * Past this many of each, a connection that trails another is taken to wait for the same.
+ */
+#define CONNECTIONS_COMPARED 128
 
 struct finder {
     const struct graph *graph;
@@ -195,18 +200,57 @@ static void join_group(struct finder *finder, uint32_t number)
     finder->group.dependencies.count = 0;
 }
 
-static void visit_connections(struct finder *finder)
+/* Whether each of a connection's sends comes after the other's of the same number. */
+static bool trails(const struct graph *graph, uint32_t follower, uint32_t leader)
 {
-    for (uint32_t address = 0; address < finder->graph->traffic->address_count; address++) {
-        const struct graph_host *host = &finder->graph->hosts[address];
+    const struct connection *behind = &graph->traffic->connections.items[follower];
+    const struct connection *ahead = &graph->traffic->connections.items[leader];
 
-        for (size_t i = 0; i < host->sends.count; i++) {
-            compare_with_host(finder, host->sends.items[i], address);
-            compare_with_host(finder, host->sends.items[i], host->partner);
-            if (!finder->hearing)
-                join_group(finder, host->sends.items[i]);
+    if (behind->message_count != ahead->message_count || behind->kind != ahead->kind)
+        return false;
+    for (uint32_t send = 0; send < behind->message_count; send++)
+        if (graph->messages[behind->first_message + send].position <=
+            graph->messages[ahead->first_message + send].position)
+            return false;
+    return true;
+}
+
+static void share_group(struct finder *finder, uint32_t follower, uint32_t leader)
+{
+    struct dependencies *found = finder->found;
+
+    if (finder->hearing)
+        return;
+    found->group_of[follower] = found->group_of[leader];
+    found->free_sends += finder->graph->traffic->connections.items[follower].message_count -
+                         count_bound_sends(&found->groups.items[found->group_of[leader]]);
+}
+
+static void visit_host(struct finder *finder, uint32_t address)
+{
+    const struct graph_host *host = &finder->graph->hosts[address];
+    bool crowded = MIN(host->sends.count, host->receives.count) > CONNECTIONS_COMPARED;
+    uint32_t leader = 0;
+
+    for (size_t i = 0; i < host->sends.count; i++) {
+        uint32_t connection = host->sends.items[i];
+
+        if (crowded && i > 0 && trails(finder->graph, connection, leader)) {
+            share_group(finder, connection, leader);
+            continue;
         }
+        leader = connection;
+        compare_with_host(finder, connection, address);
+        compare_with_host(finder, connection, host->partner);
+        if (!finder->hearing)
+            join_group(finder, connection);
     }
+}
+
+static void visit_hosts(struct finder *finder)
+{
+    for (uint32_t address = 0; address < finder->graph->traffic->address_count; address++)
+        visit_host(finder, address);
 }
 
 void dependencies_find(struct dependencies *found, const struct graph *graph)
@@ -215,9 +259,9 @@ void dependencies_find(struct dependencies *found, const struct graph *graph)
 
     *found = (struct dependencies){
         .group_of = memory_zeroed(graph->traffic->connections.count + 1, sizeof(uint32_t))};
-    visit_connections(&finder);
+    visit_hosts(&finder);
     finder.hearing = false;
-    visit_connections(&finder);
+    visit_hosts(&finder);
     consensus_free(&finder.consensus);
     map_free(&finder.group_numbers);
     free(finder.pair.arrived.items);

@@ -1,0 +1,112 @@
+#include <ctype.h>
+
+#include "cli/command.h"
+#include "cli/inspect_text.h"
+#include "cli/interrupt.h"
+#include "cli/progress.h"
+#include "workload/recorded/survey.h"
+
+struct inspect_arguments {
+    struct recording_options reading;
+    char **captures;
+    size_t capture_count;
+    bool json;
+};
+
+enum {
+    OPTION_ONLY = 0x300,
+    OPTION_FILTER,
+    OPTION_JSON,
+};
+
+static const struct argp_option option_list[] = {
+    {"only", OPTION_ONLY, "roce|tcp", 0, "Take only this kind of traffic", 0},
+    {"filter", OPTION_FILTER, "EXPR", 0, "Take only what this libpcap filter matches", 0},
+    {"json", OPTION_JSON, NULL, 0, "Print one JSON document in place of the text", 0},
+    {0},
+};
+
+static error_t parse_argument(int key, char *text, struct argp_state *state)
+{
+    struct inspect_arguments *arguments = state->input;
+
+    switch (key) {
+    case OPTION_ONLY:
+        for (char *letter = text; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        arguments->reading.only = text;
+        break;
+    case OPTION_FILTER:
+        arguments->reading.filter = text;
+        break;
+    case OPTION_JSON:
+        arguments->json = true;
+        break;
+    case ARGP_KEY_ARGS:
+        arguments->captures = state->argv + state->next;
+        arguments->capture_count = (size_t)(state->argc - state->next);
+        break;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a capture file, or - for standard input");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp inspect_argp = {
+    .options = option_list,
+    .parser = parse_argument,
+    .args_doc = "CAPTURE...",
+    .doc = "Say what captures hold: hosts, messages, the job's pattern, and what a replay would "
+           "skip. Captures are pcap or pcapng, compressed or not; - is standard input.\v"
+           "Examples:\n"
+           "  railfab inspect job.pcap.zst\n"
+           "  railfab inspect node*.pcap --only roce --json",
+};
+
+static bool show_reading(void *context, double done)
+{
+    progress_show(context, "reading", done);
+    return true;
+}
+
+static void print_survey(json_t *survey, const struct warnings *warnings, bool json)
+{
+    if (!json) {
+        inspect_print(survey, stdout);
+        json_decref(survey);
+        return;
+    }
+
+    json_t *lines = json_array();
+
+    for (size_t i = 0; i < warnings->lines.count; i++)
+        json_array_append_new(lines, json_string(warnings->lines.items[i]));
+    json_object_set_new(survey, "warnings", lines);
+    command_print_json(survey);
+}
+
+int inspect_command(int argc, char **argv)
+{
+    struct progress progress = progress_start();
+    struct inspect_arguments arguments = {
+        .reading = {.progress = show_reading, .context = &progress}};
+    struct warnings warnings = {0};
+    struct error error;
+
+    command_parse(&inspect_argp, argc, argv, &arguments);
+    interrupt_exits();
+
+    json_t *survey = survey_captures(arguments.captures, arguments.capture_count,
+                                     &arguments.reading, &warnings, &error);
+    bool surveyed = survey != NULL;
+
+    progress_clear(&progress);
+    command_warn(&warnings, 0);
+    if (surveyed)
+        print_survey(survey, &warnings, arguments.json);
+    warnings_free(&warnings);
+    return surveyed ? EXIT_SUCCESS : command_fail(&error);
+}

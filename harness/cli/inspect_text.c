@@ -1,0 +1,227 @@
+#include "cli/inspect_text.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "capture/dissect.h"
+#include "report/table.h"
+
+#define ROWS_SHOWN 16
+#define MATRIX_MAX_HOSTS 16
+
+static uint64_t number_in(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static double real_in(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static struct quantity count_in(const json_t *object, const char *key)
+{
+    return format_count(number_in(object, key));
+}
+
+static struct quantity size_in(const json_t *object, const char *key)
+{
+    return format_size(number_in(object, key));
+}
+
+/* A capture may span more than fabric time can hold. */
+static struct quantity format_us(double time_us)
+{
+    struct quantity days;
+
+    if (time_us < time_to_us(TIME_MAX))
+        return format_time((time_ps)(time_us * PS_PER_US));
+    snprintf(days.text, sizeof(days.text), "%.0f days", time_us / 86400e6);
+    return days;
+}
+
+struct tally {
+    const char *key;
+    const char *meaning;
+};
+
+/* A line of the counts that are not zero, or no line. */
+static void print_tallies(FILE *out, const char *label, const json_t *object,
+                          const struct tally *tallies, size_t count)
+{
+    bool any = false;
+
+    for (size_t i = 0; i < count; i++) {
+        if (number_in(object, tallies[i].key) == 0)
+            continue;
+        fprintf(out, "%-*s%s %s", any ? 0 : 14, any ? ", " : label,
+                count_in(object, tallies[i].key).text, tallies[i].meaning);
+        any = true;
+    }
+    if (any)
+        fputc('\n', out);
+}
+
+static void print_frames(const json_t *survey, FILE *out)
+{
+    static const struct tally kinds[] = {
+        {"roce_frames", "RoCEv2"}, {"tcp_frames", "TCP"}, {"other_frames", "other IP"}};
+    struct tally reasons[SKIP_REASON_COUNT - 1];
+
+    for (enum skip_reason reason = SKIP_NONE + 1; reason < SKIP_REASON_COUNT; reason++)
+        reasons[reason - 1] = (struct tally){skip_text(reason)->name, skip_text(reason)->meaning};
+    fprintf(out, "frames        %s in %s\n", count_in(survey, "frames").text,
+            format_us(real_in(survey, "duration_us")).text);
+    print_tallies(out, "skipped", json_object_get(survey, "skipped"), reasons, COUNT_OF(reasons));
+    if (number_in(survey, "super_frames") > 0)
+        fprintf(out, "offload       %s super-frames, cut into %s\n",
+                count_in(survey, "super_frames").text, count_in(survey, "segments").text);
+    print_tallies(out, "to replay", survey, kinds, COUNT_OF(kinds));
+    fprintf(out, "hosts         %s\n", count_in(survey, "hosts").text);
+}
+
+static void print_job(const json_t *survey, FILE *out)
+{
+    static const struct tally connections[] = {{"queue_pairs", "RoCE queue pairs"},
+                                               {"tcp_connections", "TCP"}};
+
+    fprintf(out, "messages      %s, with %s of payload\n", count_in(survey, "messages").text,
+            size_in(survey, "payload_bytes").text);
+    print_tallies(out, "connections", survey, connections, COUNT_OF(connections));
+    fprintf(out, "pattern       %s\n", text_in(survey, "pattern"));
+    fprintf(out, "iterations    %s\n", count_in(survey, "iterations").text);
+    fprintf(out, "dependencies  none found for %.1f%% of the sends\n",
+            100 * real_in(survey, "no_dependency_share"));
+}
+
+static void print_congestion(const json_t *survey, FILE *out)
+{
+    fprintf(out,
+            "congestion    %s retransmitted, %s NAKs, %s CNPs, %s ECN marks, %s pause frames\n",
+            count_in(survey, "retransmitted").text, count_in(survey, "naks").text,
+            count_in(survey, "cnps").text, count_in(survey, "ecn_marked").text,
+            count_in(survey, "pause_frames").text);
+}
+
+static void fill_size(struct table *table, const json_t *row)
+{
+    if (number_in(row, "min_bytes") == number_in(row, "max_bytes"))
+        table_text(table, "message size", "%s", size_in(row, "min_bytes").text);
+    else
+        table_text(table, "message size", "%s to %s", size_in(row, "min_bytes").text,
+                   size_in(row, "max_bytes").text);
+    table_figure(table, "messages", "%s", count_in(row, "messages").text);
+    table_figure(table, "payload", "%s", size_in(row, "payload_bytes").text);
+}
+
+static void fill_address(struct table *table, const json_t *row)
+{
+    table_text(table, "host", "%s", text_in(row, "address"));
+    table_figure(table, "sent", "%s", size_in(row, "sent_bytes").text);
+    table_figure(table, "received", "%s", size_in(row, "received_bytes").text);
+}
+
+static void fill_connection(struct table *table, const json_t *row)
+{
+    table_text(table, "from", "%s", text_in(row, "src"));
+    table_text(table, "to", "%s", text_in(row, "dst"));
+    if (json_object_get(row, "qp"))
+        table_text(table, "connection", "QP 0x%06x", (unsigned)number_in(row, "qp"));
+    else
+        table_text(table, "connection", "TCP %u", (unsigned)number_in(row, "port"));
+    table_figure(table, "source port", "%u", (unsigned)number_in(row, "source_port"));
+    table_figure(table, "DSCP", "%u", (unsigned)number_in(row, "dscp"));
+    table_figure(table, "messages", "%s", count_in(row, "messages").text);
+    table_figure(table, "payload", "%s", size_in(row, "payload_bytes").text);
+    table_figure(table, "resent", "%s", count_in(row, "retransmitted").text);
+}
+
+static void fill_clock(struct table *table, const json_t *row)
+{
+    table_text(table, "clock of", "%s", text_in(row, "file"));
+    table_text(table, "set by", "%s", text_in(row, "set_by"));
+    table_figure(table, "was ahead by", "%.1f us", real_in(row, "ahead_us"));
+    table_figure(table, "drift", "%.1f ppm", real_in(row, "drift_ppm"));
+}
+
+static void print_rows(FILE *out, const json_t *rows, size_t most,
+                       void (*fill)(struct table *table, const json_t *row))
+{
+    struct table *table = table_new(out);
+
+    for (size_t i = 0; i < json_array_size(rows) && i < most; i++) {
+        table_row(table);
+        fill(table, json_array_get(rows, i));
+    }
+    table_finish(table);
+    if (json_array_size(rows) > most)
+        fputs("and more, which --json lists\n", out);
+}
+
+static uint64_t payload_between(const json_t *pairs, const json_t *source,
+                                const json_t *destination)
+{
+    for (size_t i = 0; i < json_array_size(pairs); i++) {
+        const json_t *pair = json_array_get(pairs, i);
+
+        if (!strcmp(text_in(pair, "src"), text_in(source, "address")) &&
+            !strcmp(text_in(pair, "dst"), text_in(destination, "address")))
+            return number_in(pair, "payload_bytes");
+    }
+    return 0;
+}
+
+/* At most five letters, as in "11M" or "2.5K", so that sixteen columns fit a terminal. */
+static struct quantity brief_size(uint64_t bytes)
+{
+    struct quantity brief = {"."};
+    double size = (double)bytes;
+    int unit = 0;
+
+    for (; size >= 999.5; unit++)
+        size /= 1024;
+    if (bytes > 0)
+        snprintf(brief.text, sizeof(brief.text), "%.*f%c", unit && size < 9.95, size,
+                 "BKMGTPE"[unit]);
+    return brief;
+}
+
+static void print_matrix(const json_t *addresses, const json_t *pairs, FILE *out)
+{
+    struct table *table = table_new(out);
+
+    for (size_t row = 0; row < json_array_size(addresses); row++) {
+        const json_t *source = json_array_get(addresses, row);
+
+        table_row(table);
+        table_figure(table, "#", "%zu", row);
+        table_text(table, "payload from, to #", "%s", text_in(source, "address"));
+        for (size_t column = 0; column < json_array_size(addresses); column++)
+            table_figure(
+                table, format_count(column).text, "%s",
+                brief_size(payload_between(pairs, source, json_array_get(addresses, column))).text);
+    }
+    table_finish(table);
+}
+
+void inspect_print(const json_t *survey, FILE *out)
+{
+    const json_t *addresses = json_object_get(survey, "addresses");
+
+    print_frames(survey, out);
+    if (number_in(survey, "messages") > 0)
+        print_job(survey, out);
+    print_congestion(survey, out);
+    print_rows(out, json_object_get(survey, "message_sizes"), SIZE_MAX, fill_size);
+    if (json_array_size(addresses) <= MATRIX_MAX_HOSTS)
+        print_matrix(addresses, json_object_get(survey, "pairs"), out);
+    else
+        print_rows(out, addresses, ROWS_SHOWN, fill_address);
+    print_rows(out, json_object_get(survey, "connections"), ROWS_SHOWN, fill_connection);
+    print_rows(out, json_object_get(survey, "clocks"), ROWS_SHOWN, fill_clock);
+}
