@@ -14,6 +14,7 @@
 /* Each returns the exit status. `argv[0]` is the command's name, as in "railfab run". */
 int run_command(int argc, char **argv);
 int replay_command(int argc, char **argv);
+int inspect_command(int argc, char **argv);
 int validate_command(int argc, char **argv);
 
 /* Parses the arguments. For --help or bad usage it prints and exits. */
