@@ -25,8 +25,8 @@ static void write_default(const struct key *key, FILE *out)
         fprintf(out, "`auto`: %s", key->automatic);
     else if (key->needed && strcmp(key->needed, "*") == 0)
         fputs("needed", out);
-    else if (key->needed)
-        fprintf(out, "needed by %s", key->needed);
+    else
+        fputs("none", out);
 }
 
 static void write_row(const struct key *key, const char *path, const char *only, FILE *out)

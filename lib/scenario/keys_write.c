@@ -39,8 +39,6 @@ static void write_as_given(const struct writer *writer, const struct key *key,
         fprintf(writer->out, "\n%*s- ", writer->indent + INDENT, "");
         node_write(node->children.items[i], writer->out);
     }
-    if (key->type->adds_to_default)
-        fprintf(writer->out, " # on top of %s", key->fallback);
 }
 
 static void write_value(const struct writer *writer, const struct key *key, const struct node *node,
@@ -56,6 +54,8 @@ static void write_value(const struct writer *writer, const struct key *key, cons
     } else {
         fprintf(writer->out, "%s%s", lead, key->automatic ? key->automatic : key->fallback);
     }
+    if (key->type->adds_to_default)
+        fprintf(writer->out, " # laid over %s", key->fallback);
     fputc('\n', writer->out);
 }
 

@@ -5,6 +5,7 @@
 
 #define AT(field) offsetof(struct workload_spec, field)
 #define COLLECTIVES "allreduce allgather reducescatter alltoall broadcast"
+#define REPEATABLE COLLECTIVES " send permutation"
 #define MAX_SIZE_BYTES (UINT64_C(1) << 40)
 #define MAX_LISTED_HOSTS (1 << 22)
 
@@ -63,9 +64,10 @@ const struct key workload_keys[] = {
     {"name", &text_type, AT(name), .automatic = "the kind, numbered if need be",
      .help = "Its name in results."},
     {"algorithm", &word_type, AT(algorithm), .only = COLLECTIVES,
-     .automatic = "the kind's usual one", .help = "Such as `ring`."},
-    {"size", &sizes_type, AT(size), 0, MAX_SIZE_BYTES,
-     .only = COLLECTIVES " send permutation poisson", .needed = COLLECTIVES " send permutation",
+     .automatic = "the kind's usual one",
+     .help = "Such as `ring`; a wrong name lists the kind's own."},
+    {"size", &sizes_type, AT(size), 0, MAX_SIZE_BYTES, .only = REPEATABLE " poisson",
+     .needed = REPEATABLE,
      .help = "The bytes of each message or, as in nccl-tests, of a collective, which may have a "
              "range."},
     {"ranks", &hosts_type, AT(ranks), .only = COLLECTIVES " permutation poisson", .fallback = "all",
@@ -73,20 +75,21 @@ const struct key workload_keys[] = {
     {"root", &host_type, AT(root), .only = "broadcast", .automatic = "the first rank",
      .help = "The host that has the data."},
     {"from", &hosts_type, AT(from), .only = "send", .needed = "*", .help = "The hosts that send."},
-    {"to", &hosts_type, AT(to), .only = "send", .needed = "*", .help = "The hosts that receive."},
+    {"to", &hosts_type, AT(to), .only = "send", .needed = "*",
+     .help = "The hosts that receive: each gets a message from every sender but itself."},
     {"path", &path_type, AT(path), .only = "file poisson", .needed = "file",
      .help = "A file of flows or, for `poisson` in place of `size`, a distribution of sizes."},
     {"load", &share_type, AT(load), .only = "poisson", .needed = "*",
      .help = "The share of each sender's link rate."},
-    {"iterations", &count_type, AT(iterations), 1, 1000000, .only = COLLECTIVES, .fallback = "1",
+    {"iterations", &count_type, AT(iterations), 1, 1000000, .only = REPEATABLE, .fallback = "1",
      .help = "How many times it runs, for each size."},
-    {"channels", &count_type, AT(channels), 1, 64, .only = COLLECTIVES, .fallback = "1",
+    {"channels", &count_type, AT(channels), 1, 64, .only = REPEATABLE, .fallback = "1",
      .help = "Parts of the data that travel side by side."},
-    {"compute", &time_type, AT(compute_ps), .only = COLLECTIVES, .fallback = "0ns",
+    {"compute", &time_type, AT(compute_ps), .only = REPEATABLE, .fallback = "0ns",
      .help = "The wait between iterations."},
-    {"skew", &time_type, AT(skew_ps), .only = COLLECTIVES, .fallback = "0ns",
+    {"skew", &time_type, AT(skew_ps), .only = REPEATABLE, .fallback = "0ns",
      .help = "Each rank starts each iteration up to this late, at random."},
-    {"stragglers", &stragglers_type, 0, .only = COLLECTIVES, .fallback = "{}",
+    {"stragglers", &stragglers_type, 0, .only = REPEATABLE, .fallback = "{}",
      .help = "Hosts that start each iteration late, such as `{3: 50us}`."},
     {"start", &time_type, AT(start_ps), .fallback = "0ns", .help = "When the entry starts."},
     {"dscp", &count_type, AT(dscp), 0, DSCP_COUNT - 1, .fallback = "26",

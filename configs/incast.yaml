@@ -1,0 +1,13 @@
+# 32 senders and one receiver. The receiver's link sets the time, about 2.7 ms at best; what
+# changes with congestion control is how deep the queue grows and how far the pauses spread.
+#
+#   railfab run configs/incast.yaml --sweep nic.congestion_control=none,dcqcn
+fabric:
+  topology: clos
+  leaves: 4
+  hosts_per_leaf: 16
+  spines: 16
+  link: {rate: 400Gbps, delay: 1us}
+workload:
+  - {name: incast, kind: send, from: 16-47, to: 0, size: 4MiB}
+  - {name: bystander, kind: send, from: 48, to: 1, size: 4MiB, start: 200us} # shares only a spine
