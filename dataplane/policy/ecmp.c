@@ -1,0 +1,16 @@
+/* A flow keeps the member that its 5-tuple hashes to. */
+#include "policy/policies.h"
+
+static uint32_t choose(void *state, struct railfab_switch *sw, const struct railfab_packet *packet,
+                       const struct railfab_group *group, int64_t now_ps)
+{
+    (void)state;
+    (void)now_ps;
+    return sw->hash(sw, group, packet->flow);
+}
+
+const struct railfab_policy policy_ecmp = {
+    .version = RAILFAB_POLICY_VERSION,
+    .name = "ecmp",
+    .choose = choose,
+};

@@ -1,0 +1,11 @@
+/* The policies that are built in. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/railfab_policy.h"
+
+extern const struct railfab_policy policy_ecmp;
+extern const struct railfab_policy policy_flowlet;
+
+/* The policy of that name, or NULL with an error that lists the names. */
+const struct railfab_policy *policy_find(const char *name, struct error *error);

@@ -1,0 +1,178 @@
+#include "switch/counters.h"
+
+const struct drop_description drop_descriptions[DROP_REASON_COUNT] = {
+    [DROP_MALFORMED] = {"malformed", "a header was cut short or contradicted the frame's length"},
+    [DROP_BAD_CHECKSUM] = {"bad_checksum", "the IPv4 header checksum was wrong"},
+    [DROP_NOT_IP] = {"not_ip", "the frame was not IPv4, IPv6 or PFC"},
+    [DROP_NOT_UNICAST] = {"not_unicast", "the destination was multicast or broadcast"},
+    [DROP_TOO_LONG] = {"too_long", "the frame had more than 9,216 bytes"},
+    [DROP_TTL_EXPIRED] = {"ttl_expired", "the TTL or hop limit ran out"},
+    [DROP_NO_ROUTE] = {"no_route", "no route matched the destination"},
+    [DROP_LINK_DOWN] = {"link_down", "the link, or every link of the route, was down"},
+    [DROP_QUEUE_FULL] = {"queue_full", "a lossy queue had its share of the buffer"},
+    [DROP_HEADROOM_FULL] = {"headroom_full",
+                            "the PFC headroom filled up before the sender stopped; raise "
+                            "switch.pfc.headroom, or leave it out to have it derived"},
+};
+
+struct counter {
+    const char *name;
+    size_t offset;
+};
+
+static const struct counter switch_table[] = {
+    {"data_hops", offsetof(struct switch_totals, data_hops)},
+    {"path_choices", offsetof(struct switch_totals, path_choices)},
+    {0},
+};
+
+static const struct counter port_table[] = {
+    {"rx_packets", offsetof(struct port_counters, rx_packets)},
+    {"rx_bytes", offsetof(struct port_counters, rx_bytes)},
+    {"rx_dropped", offsetof(struct port_counters, rx_dropped)},
+    {"pause_frames_sent", offsetof(struct port_counters, pause_frames_sent)},
+    {"paused_ps", offsetof(struct port_counters, paused_ps)},
+    {0},
+};
+
+static const struct counter queue_table[] = {
+    {"tx_packets", offsetof(struct queue_counters, tx_packets)},
+    {"tx_bytes", offsetof(struct queue_counters, tx_bytes)},
+    {"ecn_marked", offsetof(struct queue_counters, ecn_marked)},
+    {"dropped", offsetof(struct queue_counters, dropped)},
+    {"queued_bytes", offsetof(struct queue_counters, queued_bytes)},
+    {"peak_bytes", offsetof(struct queue_counters, peak_bytes)},
+    {"pauses_sent", offsetof(struct queue_counters, pauses_sent)},
+    {"pauses_received", offsetof(struct queue_counters, pauses_received)},
+    {0},
+};
+
+static uint64_t *counter_in(const void *counters, const struct counter *counter)
+{
+    return (uint64_t *)((const char *)counters + counter->offset);
+}
+
+struct queue_counters port_counters_total(const struct port_counters *port)
+{
+    struct queue_counters total = {0};
+    uint64_t peak = 0;
+
+    for (const struct queue_counters *queue = port->queues; queue < port->queues + PRIORITY_COUNT;
+         queue++) {
+        for (const struct counter *counter = queue_table; counter->name; counter++)
+            *counter_in(&total, counter) += *counter_in(queue, counter);
+        peak = queue->peak_bytes > peak ? queue->peak_bytes : peak;
+    }
+    total.peak_bytes = peak;
+    return total;
+}
+
+static void set_count(json_t *object, const char *name, uint64_t count)
+{
+    json_object_set_new(object, name, json_integer((json_int_t)count));
+}
+
+static uint64_t get_count(const json_t *object, const char *name)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+static json_t *table_to_json(const struct counter *table, const void *counters)
+{
+    json_t *json = json_object();
+
+    for (; table->name; table++)
+        set_count(json, table->name, *counter_in(counters, table));
+    return json;
+}
+
+static void table_from_json(const struct counter *table, void *counters, const json_t *json)
+{
+    for (; table->name; table++)
+        *counter_in(counters, table) = get_count(json, table->name);
+}
+
+static json_t *drops_to_json(const uint64_t *drops)
+{
+    json_t *json = json_object();
+
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        if (drops[reason])
+            set_count(json, drop_descriptions[reason].name, drops[reason]);
+    return json;
+}
+
+static void drops_from_json(uint64_t *drops, const json_t *json)
+{
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        drops[reason] = get_count(json, drop_descriptions[reason].name);
+}
+
+static json_t *port_to_json(const struct port_counters *port)
+{
+    static const struct queue_counters unused;
+    json_t *json = table_to_json(port_table, port);
+    json_t *queues = json_array();
+
+    for (size_t priority = 0; priority < PRIORITY_COUNT; priority++) {
+        if (memcmp(&port->queues[priority], &unused, sizeof(unused)) == 0)
+            continue;
+
+        json_t *queue = table_to_json(queue_table, &port->queues[priority]);
+
+        set_count(queue, "priority", priority);
+        json_array_append_new(queues, queue);
+    }
+    json_object_set_new(json, "queue_byte_ps", json_real(port->queue_byte_ps));
+    json_object_set_new(json, "queues", queues);
+    return json;
+}
+
+static void port_from_json(struct port_counters *port, const json_t *json)
+{
+    const json_t *queues = json_object_get(json, "queues");
+
+    table_from_json(port_table, port, json);
+    port->queue_byte_ps = json_number_value(json_object_get(json, "queue_byte_ps"));
+    for (size_t i = 0; i < json_array_size(queues); i++) {
+        const json_t *queue = json_array_get(queues, i);
+
+        table_from_json(queue_table, &port->queues[get_count(queue, "priority") % PRIORITY_COUNT],
+                        queue);
+    }
+}
+
+json_t *switch_counters_to_json(const struct switch_counters *counters,
+                                const struct railfab_policy *policy)
+{
+    json_t *json = table_to_json(switch_table, &counters->totals);
+    json_t *named = json_object();
+    json_t *ports = json_array();
+
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS && policy->counters[i]; i++)
+        set_count(named, policy->counters[i], counters->totals.policy[i]);
+    for (uint32_t port = 0; port < counters->port_count; port++)
+        json_array_append_new(ports, port_to_json(&counters->ports[port]));
+    json_object_set_new(json, "drops", drops_to_json(counters->totals.drops));
+    json_object_set_new(json, "lossless_drops", drops_to_json(counters->totals.lossless_drops));
+    json_object_set_new(json, "policy_counters", named);
+    json_object_set_new(json, "ports", ports);
+    return json;
+}
+
+void switch_counters_from_json(struct switch_counters *counters, const json_t *json,
+                               const struct railfab_policy *policy)
+{
+    const json_t *named = json_object_get(json, "policy_counters");
+    const json_t *ports = json_object_get(json, "ports");
+
+    *counters = (struct switch_counters){.port_count = (uint32_t)json_array_size(ports)};
+    counters->ports = memory_zeroed(counters->port_count, sizeof(*counters->ports));
+    table_from_json(switch_table, &counters->totals, json);
+    drops_from_json(counters->totals.drops, json_object_get(json, "drops"));
+    drops_from_json(counters->totals.lossless_drops, json_object_get(json, "lossless_drops"));
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS && policy->counters[i]; i++)
+        counters->totals.policy[i] = get_count(named, policy->counters[i]);
+    for (uint32_t port = 0; port < counters->port_count; port++)
+        port_from_json(&counters->ports[port], json_array_get(ports, port));
+}

@@ -1,0 +1,76 @@
+/* What a switch counts. Each counter is declared once, in a table that JSON and the docs follow. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "policy/railfab_policy.h"
+#include "wire/headers.h"
+
+enum drop_reason {
+    DROP_MALFORMED,
+    DROP_BAD_CHECKSUM,
+    DROP_NOT_IP,
+    DROP_NOT_UNICAST,
+    DROP_TOO_LONG,
+    DROP_TTL_EXPIRED,
+    DROP_NO_ROUTE,
+    DROP_LINK_DOWN,
+    DROP_QUEUE_FULL,
+    DROP_HEADROOM_FULL,
+    DROP_REASON_COUNT,
+    DROP_NONE = DROP_REASON_COUNT,
+};
+
+struct drop_description {
+    const char *name;
+    const char *cause; /* completes "dropped because ..." */
+};
+
+extern const struct drop_description drop_descriptions[DROP_REASON_COUNT];
+
+struct queue_counters {
+    uint64_t tx_packets;
+    uint64_t tx_bytes;
+    uint64_t ecn_marked;
+    uint64_t dropped;
+    uint64_t queued_bytes;
+    uint64_t peak_bytes;
+    uint64_t pauses_sent;
+    uint64_t pauses_received;
+};
+
+/* Packets and bytes leave out pause and feedback frames, and bytes leave out the FCS. */
+struct port_counters {
+    uint64_t rx_packets;
+    uint64_t rx_bytes;
+    uint64_t rx_dropped;
+    uint64_t pause_frames_sent;
+    uint64_t paused_ps;
+    double queue_byte_ps; /* the integral of the port's queued bytes over time */
+    struct queue_counters queues[PRIORITY_COUNT];
+};
+
+struct switch_totals {
+    uint64_t data_hops;
+    uint64_t path_choices;
+    uint64_t drops[DROP_REASON_COUNT];
+    uint64_t lossless_drops[DROP_REASON_COUNT]; /* those of `drops` in a lossless class */
+    uint64_t policy[RAILFAB_MAX_COUNTERS];
+};
+
+/* A copy of one switch's counters at one moment. The caller frees `ports`. */
+struct switch_counters {
+    struct switch_totals totals;
+    struct port_counters *ports;
+    uint32_t port_count;
+};
+
+/* The sum over a port's queues, with the highest of their peaks. */
+struct queue_counters port_counters_total(const struct port_counters *port);
+
+/* `policy` names the policy's counters. Queues that have counted nothing are left out. */
+json_t *switch_counters_to_json(const struct switch_counters *counters,
+                                const struct railfab_policy *policy);
+void switch_counters_from_json(struct switch_counters *counters, const json_t *json,
+                               const struct railfab_policy *policy);

@@ -1,0 +1,43 @@
+/* A port's eight queues: joining them, marking, and choosing which one sends next. */
+#pragma once
+
+#include "switch/buffer.h"
+
+static inline void egress_note_depth(struct switch_port *port, time_ps now)
+{
+    port->queue_byte_ps +=
+        (double)(int64_t)port->view.queued_bytes * (double)(now - port->queue_changed_at);
+    port->queue_changed_at = now;
+}
+
+/* The buffer has been reserved. */
+static inline void egress_enqueue(struct fabric_switch *sw, struct switch_port *port,
+                                  struct packet *packet, time_ps now)
+{
+    struct egress_queue *queue = &port->queues[packet->priority];
+    uint32_t bytes = packet_stored_bytes(packet);
+
+    egress_note_depth(port, now);
+    packet_queue_push(&queue->packets, packet);
+    queue->bytes += bytes;
+    queue->peak_bytes = queue->bytes > queue->peak_bytes ? queue->bytes : queue->peak_bytes;
+    port->view.queued_bytes += bytes;
+    port->backlog |= (uint8_t)(1U << packet->priority);
+    port_schedule(sw, port, now);
+}
+
+static inline void egress_send(struct fabric_switch *sw, struct switch_port *port,
+                               struct packet *packet, time_ps now)
+{
+    struct egress_queue *queue = &port->queues[packet->priority];
+
+    queue->tx_packets++;
+    queue->tx_bytes += packet->length;
+    port_send(sw, port, packet, now);
+}
+
+/* The port is free: starts its next frame, if it has one that it may send. */
+void egress_transmit(struct fabric_switch *sw, struct switch_port *port, time_ps now);
+/* Drops all that waits at the port. */
+void egress_flush(struct fabric_switch *sw, struct switch_port *port, enum drop_reason reason,
+                  time_ps now);

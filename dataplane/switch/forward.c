@@ -1,0 +1,227 @@
+/* A packet's way through the switch, from its arrival to its queue. */
+#include "switch/egress.h"
+
+void switch_drop(struct fabric_switch *sw, struct switch_port *egress, struct packet *packet,
+                 enum drop_reason reason)
+{
+    struct switch_port *ingress = &sw->ports[packet->port];
+
+    sw->totals.drops[reason]++;
+    if (packet->kind <= PACKET_IPV6 && port_is_lossless(ingress, packet->priority))
+        sw->totals.lossless_drops[reason]++;
+    if (egress)
+        egress->tx_dropped[packet->priority]++;
+    else
+        ingress->rx_dropped++;
+    outbox_consume(sw->out, packet);
+}
+
+static inline const struct live_group *find_group(const struct fabric_switch *sw,
+                                                  const struct packet *packet)
+{
+    const struct route_table *routes = &sw->tables->routes;
+    uint32_t id = packet->kind == PACKET_IPV4 ? route_table_find_v4(routes, packet->destination)
+                                              : route_table_find_v6(routes, packet->destination6);
+
+    return id == NO_ROUTE ? NULL : &sw->groups.groups[id];
+}
+
+const struct railfab_group *switch_route(const struct fabric_switch *sw,
+                                         const struct packet *packet)
+{
+    const struct live_group *group = find_group(sw, packet);
+
+    return group ? &group->view : NULL;
+}
+
+static inline struct switch_port *port_by_rule(struct fabric_switch *sw,
+                                               const struct packet *packet)
+{
+    const uint64_t *port =
+        map_find(&sw->tables->rules, flow_rule_key(packet->digest, packet->destination));
+
+    return port && packet->kind == PACKET_IPV4 && sw->ports[*port].view.up ? &sw->ports[*port]
+                                                                           : NULL;
+}
+
+static inline struct switch_port *port_by_policy(struct fabric_switch *sw,
+                                                 const struct railfab_group *group,
+                                                 const struct packet *packet, time_ps now)
+{
+    struct railfab_packet view = {
+        .flow = packet->digest,
+        .queue_pair = packet->queue_pair,
+        .length = packet->length,
+        .in_port = packet->port,
+        .priority = packet->priority,
+    };
+
+    if (now >= sw->next_decay)
+        policy_host_decay_loads(sw, now);
+    sw->now = now;
+
+    uint32_t member = sw->tables->policy->choose(sw->policy_state, &sw->view, &view, group, now);
+
+    if (member >= group->count)
+        member = policy_host_bad_choice(sw, group, member, packet->digest);
+    return &sw->ports[group->members[member].port];
+}
+
+/* Find the port for an IP packet, or name the reason that there is none. */
+static inline enum drop_reason route(struct fabric_switch *sw, const struct packet *packet,
+                                     time_ps now, struct switch_port **egress)
+{
+    if (packet->length > FRAME_MAX_BYTES)
+        return DROP_TOO_LONG;
+    if (packet->ttl <= 1)
+        return DROP_TTL_EXPIRED;
+
+    const struct live_group *group = find_group(sw, packet);
+
+    sw->totals.path_choices += group && group->view.count > 1;
+    *egress = port_by_rule(sw, packet);
+    if (*egress)
+        return DROP_NONE;
+    if (!group || group->view.count == 0)
+        return group && group->place_count ? DROP_LINK_DOWN : DROP_NO_ROUTE;
+    *egress = group->view.count == 1 ? &sw->ports[group->view.members[0].port]
+                                     : port_by_policy(sw, &group->view, packet, now);
+    return DROP_NONE;
+}
+
+/* A VLAN port's tag belongs to its link: it comes off on the way in, and goes on on the way out. */
+static void retag(struct packet *packet, const struct switch_port *ingress,
+                  const struct switch_port *egress)
+{
+    bool was_tagged = packet->flags & PACKET_TAGGED;
+    bool tagged = egress->vlan || (was_tagged && !ingress->vlan);
+
+    packet->length = (uint16_t)(packet->length + (tagged - was_tagged) * VLAN_TAG_BYTES);
+    packet->flags = (uint8_t)((packet->flags & ~PACKET_TAGGED) | (tagged ? PACKET_TAGGED : 0));
+    if (egress->vlan)
+        packet->pcp = packet->priority;
+}
+
+/* Admit a routed packet to its egress queue, or drop it. */
+static inline void admit(struct fabric_switch *sw, struct switch_port *ingress,
+                         struct switch_port *egress, struct packet *packet, time_ps now)
+{
+    uint8_t priority = packet->priority;
+    uint32_t bytes = packet_stored_bytes(packet);
+
+    if (!port_is_lossless(ingress, priority)) {
+        if (buffer_reserve_lossy(sw, ingress, egress, priority, bytes))
+            egress_enqueue(sw, egress, packet, now);
+        else
+            switch_drop(sw, egress, packet, DROP_QUEUE_FULL);
+        return;
+    }
+    if (buffer_reserve_lossless(sw, ingress, priority, bytes))
+        egress_enqueue(sw, egress, packet, now);
+    else
+        switch_drop(sw, NULL, packet, DROP_HEADROOM_FULL);
+    sw->flow_control->admitted(sw, ingress, priority, now);
+}
+
+static inline void forward(struct fabric_switch *sw, struct switch_port *ingress,
+                           struct packet *packet, time_ps now)
+{
+    struct switch_port *egress = NULL;
+
+    packet->priority = profile_priority(ingress->profile, packet);
+    sw->totals.data_hops += (packet->flags & PACKET_DATA) != 0;
+    if (packet->flags & PACKET_TRACED)
+        packet->trail = trail_extend(packet->trail, packet->port, sw->view.port_count);
+
+    enum drop_reason reason = route(sw, packet, now, &egress);
+
+    if (reason != DROP_NONE) {
+        switch_drop(sw, NULL, packet, reason);
+        return;
+    }
+    packet->ttl--;
+    if (ingress->vlan | egress->vlan)
+        retag(packet, ingress, egress);
+    egress->view.recent_bytes += packet->length;
+
+    /* At an idle port the packet holds the buffer for no time, and needs no timer. */
+    if (now >= egress->free_at && !egress->scheduled &&
+        !(egress->view.paused >> packet->priority & 1))
+        egress_send(sw, egress, packet, now);
+    else
+        admit(sw, ingress, egress, packet, now);
+}
+
+static enum drop_reason reason_of_kind(enum packet_kind kind)
+{
+    switch (kind) {
+    case PACKET_NOT_IP:
+        return DROP_NOT_IP;
+    case PACKET_NOT_UNICAST:
+        return DROP_NOT_UNICAST;
+    case PACKET_BAD_CHECKSUM:
+        return DROP_BAD_CHECKSUM;
+    default:
+        return DROP_MALFORMED;
+    }
+}
+
+static void take_control_frame(struct fabric_switch *sw, struct packet *frame, time_ps now)
+{
+    if (frame->kind == PACKET_PAUSE)
+        sw->flow_control->frame_received(sw, &sw->ports[frame->port], frame, now);
+    else
+        policy_host_feedback(sw, frame, now);
+    outbox_consume(sw->out, frame);
+}
+
+static inline void receive(struct fabric_switch *sw, struct packet *packet, time_ps now)
+{
+    struct switch_port *ingress = &sw->ports[packet->port];
+
+    if (packet->kind == PACKET_PAUSE || packet->kind == PACKET_FEEDBACK) {
+        take_control_frame(sw, packet, now);
+        return;
+    }
+    ingress->rx_packets++;
+    ingress->rx_bytes += packet->length;
+    if (packet->kind <= PACKET_IPV6)
+        forward(sw, ingress, packet, now);
+    else
+        switch_drop(sw, NULL, packet, reason_of_kind(packet->kind));
+}
+
+/* A timer that has been moved leaves its old appointment behind, which is passed over here. */
+static void run_timers(struct fabric_switch *sw, time_ps until)
+{
+    while (sw->next_due < until) {
+        struct appointment due = agenda_take(&sw->agenda);
+        struct switch_port *port = &sw->ports[(uint16_t)due.token];
+
+        if (due.token < TIMER_FLOW_CONTROL) {
+            egress_transmit(sw, port, due.time);
+        } else if (due.token >= TIMER_POLICY) {
+            policy_host_tick(sw, due.time);
+        } else if (port->timer_at == due.time) {
+            port->timer_at = TIME_NEVER;
+            sw->flow_control->timer(sw, port, due.time);
+        }
+        sw->next_due = agenda_next(&sw->agenda);
+    }
+}
+
+time_ps switch_step(void *node, const struct timed_packet *arrivals, size_t count, time_ps until,
+                    struct outbox *out)
+{
+    struct fabric_switch *sw = node;
+
+    (void)out;
+    for (size_t i = 0; i < count; i++) {
+        /* A port that comes free at the very moment of an arrival does so first. */
+        if (sw->next_due <= arrivals[i].time)
+            run_timers(sw, arrivals[i].time + 1);
+        receive(sw, arrivals[i].packet, arrivals[i].time);
+    }
+    run_timers(sw, until);
+    return sw->next_due;
+}

@@ -1,0 +1,87 @@
+#include "switch/groups.h"
+
+#include "base/random.h"
+
+#define MAX_DRAWS 64
+
+static void build_group(struct live_group *group, const struct group_member *wanted,
+                        struct railfab_member *members, int32_t *places,
+                        const struct railfab_switch *sw)
+{
+    group->even = true;
+    for (uint32_t place = 0; place < group->place_count; place++) {
+        struct group_member member = wanted[place];
+        bool live = member.weight > 0 && railfab_port(sw, member.port)->up;
+
+        places[place] = live ? (int32_t)group->view.count : -1;
+        if (live)
+            members[group->view.count++] = (struct railfab_member){member.port, member.weight};
+        /* A member that is down still counts here, so that the others' chances do not change. */
+        if (member.weight > group->max_weight)
+            group->max_weight = member.weight;
+        group->even &= live && member.weight == wanted[0].weight;
+    }
+}
+
+void group_table_build(struct group_table *table, const struct program *program,
+                       const struct railfab_switch *sw)
+{
+    size_t place_count = 0;
+
+    for (size_t id = 0; id < program->groups.count; id++)
+        place_count += program->groups.items[id].member_count;
+    group_table_free(table);
+    table->groups = memory_zeroed(program->groups.count, sizeof(*table->groups));
+    table->members = memory_zeroed(place_count, sizeof(*table->members));
+    table->places = memory_zeroed(place_count, sizeof(*table->places));
+    for (size_t id = 0, at = 0; id < program->groups.count; id++) {
+        const struct program_group *wanted = &program->groups.items[id];
+
+        table->groups[id] = (struct live_group){
+            .view = {.members = table->members + at, .id = (uint32_t)id},
+            .places = table->places + at,
+            .place_count = wanted->member_count,
+        };
+        if (wanted->member_count)
+            build_group(&table->groups[id], program->members.items + wanted->first_member,
+                        table->members + at, table->places + at, sw);
+        at += wanted->member_count;
+    }
+}
+
+void group_table_free(struct group_table *table)
+{
+    free(table->groups);
+    free(table->members);
+    free(table->places);
+    *table = (struct group_table){0};
+}
+
+/* For the rare flow that a sparse or very uneven group turns away again and again. */
+static uint32_t draw_by_weight(const struct railfab_group *group, uint64_t hash)
+{
+    uint32_t total = 0;
+    uint32_t member = 0;
+
+    for (uint32_t i = 0; i < group->count; i++)
+        total += group->members[i].weight;
+    for (uint32_t point = hash_below((uint32_t)hash, total); point >= group->members[member].weight;
+         member++)
+        point -= group->members[member].weight;
+    return member;
+}
+
+uint32_t group_draw(const struct live_group *group, uint64_t hash)
+{
+    if (group->even)
+        return hash_below((uint32_t)(hash >> 32), group->place_count);
+    for (unsigned draw = 0; draw < MAX_DRAWS; draw++) {
+        int32_t member = group->places[hash_below((uint32_t)(hash >> 32), group->place_count)];
+
+        if (member >= 0 &&
+            hash_below((uint32_t)hash, group->max_weight) < group->view.members[member].weight)
+            return (uint32_t)member;
+        hash = hash_mix(hash + HASH_GOLDEN_RATIO);
+    }
+    return draw_by_weight(&group->view, hash);
+}

@@ -1,0 +1,33 @@
+/* A program's groups with the links that are down taken out, and ECMP's choice among them. */
+#pragma once
+
+#include "policy/railfab_policy.h"
+#include "program/program.h"
+
+struct live_group {
+    struct railfab_group view; /* first, so that a policy's calls can find the rest */
+    /* For each place in the program's group, its index among the live members, or -1. */
+    const int32_t *places;
+    uint32_t place_count;
+    uint16_t max_weight;
+    bool even; /* every place is live, and all weigh the same */
+};
+
+/* All zeros is an empty table. */
+struct group_table {
+    struct live_group *groups;
+    struct railfab_member *members;
+    int32_t *places;
+};
+
+/* Replaces what the table held. `sw` says which ports are up. */
+void group_table_build(struct group_table *table, const struct program *program,
+                       const struct railfab_switch *sw);
+void group_table_free(struct group_table *table);
+
+/*
+ * The live member for a well-mixed hash. It draws a place and keeps it with a chance in proportion
+ * to its weight, or else draws again. So shares are exact, which a table of buckets only comes
+ * near, and a lost member's flows are the only ones that draw anew.
+ */
+uint32_t group_draw(const struct live_group *group, uint64_t hash);

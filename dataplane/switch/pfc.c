@@ -1,0 +1,133 @@
+/* Priority flow control (802.1Qbb): pausing the far end of a link, and being paused by it. */
+#include "switch/buffer.h"
+
+/* A group resumes this far below its threshold, so that it does not pause again at once. */
+#define RESUME_GAP_BYTES (2 * (FRAME_MAX_BYTES + FCS_BYTES))
+
+static void set_timer(struct fabric_switch *sw, struct switch_port *port, time_ps time)
+{
+    if (time < port->timer_at) {
+        port->timer_at = time;
+        switch_add_timer(sw, TIMER_FLOW_CONTROL | port->number, time);
+    }
+}
+
+static void announce(struct fabric_switch *sw, struct switch_port *port, time_ps now)
+{
+    port->control_due = port->view.up;
+    port_schedule(sw, port, now);
+}
+
+static bool may_resume(const struct fabric_switch *sw, const struct switch_port *port,
+                       unsigned priority)
+{
+    const struct ingress_group *group = &port->ingress[priority];
+
+    return group->headroom_bytes == 0 &&
+           (group->shared_bytes == 0 ||
+            group->shared_bytes + RESUME_GAP_BYTES <=
+                buffer_threshold(sw, port->profile->lossless_alpha_shift));
+}
+
+static void admitted(struct fabric_switch *sw, struct switch_port *port, uint8_t priority,
+                     time_ps now)
+{
+    const struct ingress_group *group = &port->ingress[priority];
+    uint64_t threshold = buffer_threshold(sw, port->profile->lossless_alpha_shift);
+
+    /* With no headroom nothing spills, so a group that has no room for a frame pauses too. */
+    bool full = group->headroom_bytes > 0 ||
+                (group->shared_bytes > 0 && group->shared_bytes + FRAME_MAX_BYTES > threshold);
+
+    if (full && !(port->pfc.asserted >> priority & 1)) {
+        port->pfc.asserted |= (uint8_t)(1U << priority);
+        announce(sw, port, now);
+    }
+}
+
+static void released(struct fabric_switch *sw, struct switch_port *port, uint8_t priority,
+                     time_ps now)
+{
+    if ((port->pfc.asserted >> priority & 1) && may_resume(sw, port, priority)) {
+        port->pfc.asserted &= (uint8_t) ~(1U << priority);
+        announce(sw, port, now);
+    }
+}
+
+/* One frame speaks for all priorities: the longest pause for those asserted, 0 for those let go. */
+static void make_frame(struct fabric_switch *sw, struct switch_port *port, struct packet *frame,
+                       time_ps now)
+{
+    struct pfc_state *pfc = &port->pfc;
+
+    *frame = (struct packet){
+        .kind = PACKET_PAUSE,
+        .length = FRAME_MIN_BYTES,
+        .tos = pfc->asserted | pfc->announced,
+    };
+    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++) {
+        frame->quanta[priority] = pfc->asserted >> priority & 1 ? PFC_MAX_QUANTA : 0;
+        pfc->pauses_sent[priority] += frame->tos >> priority & 1;
+    }
+    pfc->announced = pfc->asserted;
+    pfc->frames_sent++;
+    if (pfc->asserted) {
+        pfc->refresh_at = now + pause_duration(port->pace, PFC_MAX_QUANTA / 2);
+        set_timer(sw, port, pfc->refresh_at);
+    }
+}
+
+static void follow_pauses(struct fabric_switch *sw, struct switch_port *port, time_ps now)
+{
+    set_timer(sw, port, pause_expire(&port->pfc.obeyed, now));
+    port->view.paused = port->pfc.obeyed.paused;
+    port_schedule(sw, port, now);
+}
+
+static void frame_received(struct fabric_switch *sw, struct switch_port *port,
+                           const struct packet *frame, time_ps now)
+{
+    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
+        port->pfc.pauses_received[priority] += frame->tos >> priority & 1;
+    pause_obey(&port->pfc.obeyed, frame, port->profile->lossless, port->pace, now);
+    follow_pauses(sw, port, now);
+}
+
+static void timer(struct fabric_switch *sw, struct switch_port *port, time_ps now)
+{
+    follow_pauses(sw, port, now);
+    if (!port->pfc.asserted)
+        return;
+    if (now < port->pfc.refresh_at) {
+        set_timer(sw, port, port->pfc.refresh_at);
+        return;
+    }
+    /* Other groups may have freed the pool while this one stood still. */
+    for (uint8_t priority = 0; priority < PRIORITY_COUNT; priority++)
+        released(sw, port, priority, now);
+    announce(sw, port, now);
+}
+
+static void reset(struct fabric_switch *sw, struct switch_port *port, time_ps now)
+{
+    struct pfc_state *pfc = &port->pfc;
+
+    pfc->asserted &= port->profile->lossless;
+    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
+        if (!port->view.up || !port_is_lossless(port, (uint8_t)priority))
+            pfc->obeyed.until[priority] = 0;
+    if (!port->view.up)
+        pfc->announced = 0;
+    if (pfc->asserted != pfc->announced || !port->view.up)
+        announce(sw, port, now);
+    follow_pauses(sw, port, now);
+}
+
+const struct flow_control flow_control_pfc = {
+    .admitted = admitted,
+    .released = released,
+    .frame_received = frame_received,
+    .make_frame = make_frame,
+    .timer = timer,
+    .reset = reset,
+};

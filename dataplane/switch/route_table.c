@@ -1,0 +1,54 @@
+#include "switch/route_table.h"
+
+static uint32_t add_node(struct route_table *table, uint32_t inherited)
+{
+    struct route_node node;
+
+    for (size_t i = 0; i < COUNT_OF(node.entries); i++)
+        node.entries[i] = inherited;
+    ARRAY_PUSH(&table->nodes, node);
+    return (uint32_t)table->nodes.count - 1;
+}
+
+/* No longer prefix has been added yet, so the entries that this one covers have no children. */
+static void add_route(struct route_table *table, const struct program_route *route)
+{
+    const uint8_t *byte = route->prefix.address.bytes;
+    uint32_t node = route->prefix.address.version == 4 ? ROUTE_ROOT_V4 : ROUTE_ROOT_V6;
+    unsigned bits = route->prefix.length;
+
+    for (; bits > 8; bits -= 8, byte++) {
+        uint32_t entry = table->nodes.items[node].entries[*byte];
+
+        if (!(entry & ROUTE_CHILD)) {
+            entry = ROUTE_CHILD | add_node(table, entry);
+            table->nodes.items[node].entries[*byte] = entry;
+        }
+        node = entry & ~ROUTE_CHILD;
+    }
+
+    unsigned span = 1U << (8 - bits);
+
+    for (unsigned i = 0; i < span; i++)
+        table->nodes.items[node].entries[(*byte & ~(span - 1)) + i] = route->group;
+}
+
+void route_table_build(struct route_table *table, const struct program_route *routes, size_t count)
+{
+    bool has_length[129] = {false};
+
+    *table = (struct route_table){0};
+    add_node(table, NO_ROUTE);
+    add_node(table, NO_ROUTE);
+    for (size_t i = 0; i < count; i++)
+        has_length[routes[i].prefix.length] = true;
+    for (size_t length = 0; length < COUNT_OF(has_length); length++)
+        for (size_t i = 0; has_length[length] && i < count; i++)
+            if (routes[i].prefix.length == length)
+                add_route(table, &routes[i]);
+}
+
+void route_table_free(struct route_table *table)
+{
+    free(table->nodes.items);
+}

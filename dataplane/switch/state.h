@@ -1,0 +1,160 @@
+/* The inside of a switch, shared by the files of this folder and by no one else. */
+#pragma once
+
+#include "base/agenda.h"
+#include "switch/groups.h"
+#include "switch/pause.h"
+#include "switch/switch.h"
+
+/* One priority of a port, on the way out. */
+struct egress_queue {
+    struct packet_queue packets;
+    uint64_t bytes;
+    uint64_t peak_bytes;
+    uint64_t tx_packets;
+    uint64_t tx_bytes;
+    uint64_t ecn_marked;
+    uint64_t served; /* the weighted scheduler's clock for this queue */
+};
+
+/* One priority of a port, on the way in: what its packets hold of the buffer, wherever queued. */
+struct ingress_group {
+    uint64_t shared_bytes;
+    uint64_t headroom_bytes;
+};
+
+struct pfc_state {
+    struct pause_clock obeyed;
+    time_ps refresh_at; /* when the pauses that we send must be sent again */
+    uint8_t asserted;   /* the priorities that we want paused */
+    uint8_t announced;  /* those that the last frame paused */
+    uint64_t frames_sent;
+    uint64_t pauses_sent[PRIORITY_COUNT];
+    uint64_t pauses_received[PRIORITY_COUNT];
+};
+
+/* The first cache line serves a packet that leaves at once, and the second one that comes in. */
+struct switch_port {
+    _Alignas(64) struct railfab_port view;
+    time_ps free_at; /* when the frame now on the wire is out */
+    byte_time pace;
+    time_ps queue_changed_at;
+    uint16_t number;
+    uint16_t vlan;
+    uint8_t backlog;  /* a bit for each queue that has packets */
+    bool scheduled;   /* the agenda will have the port transmit */
+    bool control_due; /* flow control has a frame to send */
+
+    const struct port_profile *profile;
+    uint64_t rx_packets;
+    uint64_t rx_bytes;
+    uint64_t headroom_limit_bytes;
+    double queue_byte_ps;
+    uint64_t virtual_time; /* the weighted scheduler's */
+    struct packet_queue feedback;
+
+    struct egress_queue queues[PRIORITY_COUNT];
+    struct ingress_group ingress[PRIORITY_COUNT];
+    struct pfc_state pfc;
+    time_ps timer_at; /* flow control's */
+    uint64_t rx_dropped;
+    uint64_t tx_dropped[PRIORITY_COUNT];
+};
+
+/*
+ * Link flow control. It lets a port send by keeping `view.paused`, and asks to send a frame of its
+ * own by setting `control_due`.
+ */
+struct flow_control {
+    /* A lossless group's use of the buffer has risen, or was refused. */
+    void (*admitted)(struct fabric_switch *sw, struct switch_port *port, uint8_t priority,
+                     time_ps now);
+    /* It has fallen. */
+    void (*released)(struct fabric_switch *sw, struct switch_port *port, uint8_t priority,
+                     time_ps now);
+    void (*frame_received)(struct fabric_switch *sw, struct switch_port *port,
+                           const struct packet *frame, time_ps now);
+    /* Fills in the frame that was due, as it starts to leave. */
+    void (*make_frame)(struct fabric_switch *sw, struct switch_port *port, struct packet *frame,
+                       time_ps now);
+    void (*timer)(struct fabric_switch *sw, struct switch_port *port, time_ps now);
+    /* The port's link or profile has changed. */
+    void (*reset)(struct fabric_switch *sw, struct switch_port *port, time_ps now);
+};
+
+extern const struct flow_control flow_control_pfc;
+
+struct fabric_switch {
+    struct railfab_switch view; /* first, so that a policy's calls can find the rest */
+    struct switch_port *ports;
+    const struct switch_tables *tables;
+    struct group_table groups;
+    struct outbox *out;
+    const struct flow_control *flow_control;
+    void *policy_state;
+    uint64_t pool_bytes;
+    uint64_t pool_used_bytes;
+    time_ps now; /* kept only while the policy is being called */
+    time_ps next_due;
+    time_ps policy_timer_at;
+    time_ps next_decay;
+    struct agenda agenda;
+    struct random random;
+    struct switch_totals totals;
+    char *fault;
+};
+
+/* An agenda token is one of these and a port's number. */
+enum switch_timer {
+    TIMER_TRANSMIT = 0,
+    TIMER_FLOW_CONTROL = 1 << 16,
+    TIMER_POLICY = 2 << 16,
+};
+
+static inline void switch_add_timer(struct fabric_switch *sw, uint64_t token, time_ps time)
+{
+    agenda_add(&sw->agenda, (struct appointment){time, .token = token});
+    sw->next_due = time_min(sw->next_due, time);
+}
+
+/* Has the port transmit as soon as it is free, if it has anything that it may send. */
+static inline void port_schedule(struct fabric_switch *sw, struct switch_port *port, time_ps now)
+{
+    if (port->scheduled ||
+        !((port->backlog & ~port->view.paused) || port->control_due || port->feedback.head))
+        return;
+
+    time_ps time = time_max(port->free_at, now);
+
+    port->scheduled = true;
+    agenda_add_soon(&sw->agenda,
+                    (struct appointment){time, .token = TIMER_TRANSMIT | port->number});
+    sw->next_due = time_min(sw->next_due, time);
+}
+
+/* Puts a frame on the wire. The port is busy for as long as that takes, which is its shaper. */
+static inline void port_send(struct fabric_switch *sw, struct switch_port *port,
+                             struct packet *packet, time_ps now)
+{
+    port->free_at = now + byte_time_for(port->pace, packet_wire_bytes(packet));
+    outbox_send(sw->out, packet, port->number, port->free_at);
+}
+
+static inline bool port_is_lossless(const struct switch_port *port, uint8_t priority)
+{
+    return port->profile->lossless >> priority & 1;
+}
+
+/* Counts the drop at `port`, as one on the way out if that is not where the packet came in. */
+void switch_drop(struct fabric_switch *sw, struct switch_port *egress, struct packet *packet,
+                 enum drop_reason reason);
+
+/* The policy's side of the switch. */
+void policy_host_start(struct fabric_switch *sw, time_ps now);
+void policy_host_stop(struct fabric_switch *sw);
+void policy_host_decay_loads(struct fabric_switch *sw, time_ps now);
+void policy_host_tick(struct fabric_switch *sw, time_ps now);
+void policy_host_feedback(struct fabric_switch *sw, const struct packet *frame, time_ps now);
+/* Notes that the policy chose no member of the group, and returns the one that ECMP would. */
+uint32_t policy_host_bad_choice(struct fabric_switch *sw, const struct railfab_group *group,
+                                uint32_t choice, uint32_t flow);

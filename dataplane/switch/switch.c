@@ -1,0 +1,173 @@
+/* A switch's life: its programs, its links and its counters. */
+#include <assert.h>
+
+#include "switch/egress.h"
+
+static void configure(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
+{
+    const struct program *program = tables->program;
+
+    sw->tables = tables;
+    sw->pool_bytes = program->buffer_bytes;
+    for (uint32_t number = 0; number < sw->view.port_count; number++) {
+        const struct program_port *wanted = &program->ports.items[number];
+        struct switch_port *port = &sw->ports[number];
+
+        port->view.rate_bps = wanted->rate_bps;
+        port->pace = byte_time_of(wanted->rate_bps);
+        port->vlan = wanted->vlan;
+        port->profile = &program->profiles.items[wanted->profile];
+        port->headroom_limit_bytes = wanted->headroom_bytes;
+        sw->flow_control->reset(sw, port, now);
+    }
+    group_table_build(&sw->groups, program, &sw->view);
+}
+
+struct fabric_switch *switch_new(const struct switch_tables *tables, time_ps now,
+                                 struct outbox *out)
+{
+    const struct program *program = tables->program;
+    struct fabric_switch *sw = memory_aligned(1, sizeof(*sw));
+
+    sw->ports = memory_aligned(program->ports.count, sizeof(*sw->ports));
+    sw->view = (struct railfab_switch){
+        .id = program->node,
+        .port_count = (uint32_t)program->ports.count,
+        .ports = sw->ports,
+        .port_size = sizeof(*sw->ports),
+    };
+    sw->out = out;
+    sw->flow_control = &flow_control_pfc;
+    sw->random = random_stream(program->seed, program->node);
+    sw->next_due = TIME_NEVER;
+    for (uint32_t number = 0; number < sw->view.port_count; number++) {
+        sw->ports[number].number = (uint16_t)number;
+        sw->ports[number].view.up = true;
+        sw->ports[number].timer_at = TIME_NEVER;
+    }
+    configure(sw, tables, now);
+    policy_host_start(sw, now);
+    return sw;
+}
+
+static void free_packets(struct packet_queue *queue, struct outbox *out)
+{
+    while (queue->head)
+        outbox_consume(out, packet_queue_pop(queue));
+}
+
+void switch_free(struct fabric_switch *sw)
+{
+    if (!sw)
+        return;
+    for (struct switch_port *port = sw->ports; port < sw->ports + sw->view.port_count; port++) {
+        for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
+            free_packets(&port->queues[priority].packets, sw->out);
+        free_packets(&port->feedback, sw->out);
+    }
+    policy_host_stop(sw);
+    group_table_free(&sw->groups);
+    agenda_free(&sw->agenda);
+    free(sw->fault);
+    free(sw->ports);
+    free(sw);
+}
+
+static bool same_parameters(const struct program *old, const struct program *new)
+{
+    if (old->parameters.count != new->parameters.count)
+        return false;
+    for (size_t i = 0; i < old->parameters.count; i++)
+        if (strcmp(old->parameters.items[i].name, new->parameters.items[i].name) != 0 ||
+            old->parameters.items[i].value != new->parameters.items[i].value)
+            return false;
+    return true;
+}
+
+void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
+{
+    bool same_policy = tables->policy == sw->tables->policy;
+    bool restart = !same_policy || !same_parameters(sw->tables->program, tables->program);
+
+    assert(tables->program->ports.count == sw->view.port_count);
+    if (restart)
+        policy_host_stop(sw);
+    if (!same_policy)
+        memset(sw->totals.policy, 0, sizeof(sw->totals.policy));
+    configure(sw, tables, now);
+    if (restart)
+        policy_host_start(sw, now);
+}
+
+void switch_set_link(struct fabric_switch *sw, uint16_t number, bool up, time_ps now)
+{
+    struct switch_port *port = &sw->ports[number];
+
+    if (port->view.up == up)
+        return;
+    port->view.up = up;
+    egress_flush(sw, port, DROP_LINK_DOWN, now);
+    sw->flow_control->reset(sw, port, now);
+    group_table_build(&sw->groups, sw->tables->program, &sw->view);
+}
+
+uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t number)
+{
+    const struct switch_port *port = &sw->ports[number];
+    uint64_t room = UINT64_MAX;
+
+    for (unsigned lossless = port->profile->lossless; lossless; lossless &= lossless - 1) {
+        uint64_t used = port->ingress[__builtin_ctz(lossless)].headroom_bytes;
+        uint64_t left = port->headroom_limit_bytes > used ? port->headroom_limit_bytes - used : 0;
+
+        room = left < room ? left : room;
+    }
+    return room;
+}
+
+static void read_port(const struct switch_port *port, time_ps now, struct port_counters *counters)
+{
+    *counters = (struct port_counters){
+        .rx_packets = port->rx_packets,
+        .rx_bytes = port->rx_bytes,
+        .rx_dropped = port->rx_dropped,
+        .pause_frames_sent = port->pfc.frames_sent,
+        .paused_ps = (uint64_t)pause_total(&port->pfc.obeyed, now),
+        .queue_byte_ps = port->queue_byte_ps +
+                         (double)port->view.queued_bytes * (double)(now - port->queue_changed_at),
+    };
+    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++) {
+        const struct egress_queue *queue = &port->queues[priority];
+
+        counters->queues[priority] = (struct queue_counters){
+            .tx_packets = queue->tx_packets,
+            .tx_bytes = queue->tx_bytes,
+            .ecn_marked = queue->ecn_marked,
+            .dropped = port->tx_dropped[priority],
+            .queued_bytes = queue->bytes,
+            .peak_bytes = queue->peak_bytes,
+            .pauses_sent = port->pfc.pauses_sent[priority],
+            .pauses_received = port->pfc.pauses_received[priority],
+        };
+    }
+}
+
+void switch_read_counters(const struct fabric_switch *sw, time_ps now,
+                          struct switch_counters *counters)
+{
+    counters->totals = sw->totals;
+    counters->port_count = sw->view.port_count;
+    counters->ports = memory_zeroed(counters->port_count, sizeof(*counters->ports));
+    for (uint32_t number = 0; number < counters->port_count; number++)
+        read_port(&sw->ports[number], now, &counters->ports[number]);
+}
+
+const struct switch_totals *switch_totals(const struct fabric_switch *sw)
+{
+    return &sw->totals;
+}
+
+const char *switch_fault(const struct fabric_switch *sw)
+{
+    return sw->fault;
+}

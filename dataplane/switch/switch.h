@@ -1,0 +1,40 @@
+/*
+ * A store-and-forward IP switch with a shared buffer. It reads no clock and does no I/O: a driver
+ * steps it as a node, on either clock. It belongs to the thread that steps it, and owns the packets
+ * in its queues but not its tables.
+ */
+#pragma once
+
+#include "base/node.h"
+#include "switch/counters.h"
+#include "switch/tables.h"
+
+struct fabric_switch;
+
+/* A switch that runs `tables` from `now`, with every link up. `out` serves it for life. */
+struct fabric_switch *switch_new(const struct switch_tables *tables, time_ps now,
+                                 struct outbox *out);
+void switch_free(struct fabric_switch *sw);
+
+/* The switch as a node. Step it soon after each of the calls that change it. */
+node_step switch_step;
+
+/*
+ * Runs other tables, which have as many ports, from now on. Queued packets, counters and pauses
+ * stay, and so does the policy's state while the policy and its parameters are the same.
+ */
+void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now);
+/* A port that is down is no member of any group, and what waited for it is dropped. */
+void switch_set_link(struct fabric_switch *sw, uint16_t port, bool up, time_ps now);
+
+/* How many more bytes a port could take in without overrunning any lossless headroom in use. */
+uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t port);
+void switch_read_counters(const struct fabric_switch *sw, time_ps now,
+                          struct switch_counters *counters);
+const struct switch_totals *switch_totals(const struct fabric_switch *sw);
+/* What has gone wrong with the policy, for a person to read; NULL if nothing has. */
+const char *switch_fault(const struct fabric_switch *sw);
+
+/* The live ways for an IP packet, or NULL when it has no route. */
+const struct railfab_group *switch_route(const struct fabric_switch *sw,
+                                         const struct packet *packet);

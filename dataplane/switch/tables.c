@@ -1,0 +1,43 @@
+#include "switch/tables.h"
+
+#include "policy/policies.h"
+#include "wire/frame.h"
+
+static void add_rule(struct map *rules, const struct flow_rule *rule)
+{
+    uint32_t digest = flow_digest_v4(rule->source, rule->destination, rule->protocol,
+                                     rule->source_port, rule->destination_port);
+    uint64_t key = flow_rule_key(digest, rule->destination);
+
+    if (key != MAP_NO_KEY)
+        *map_slot(rules, key) = rule->port;
+}
+
+struct switch_tables *switch_tables_build(struct program *program, struct error *error)
+{
+    const struct railfab_policy *policy = policy_find(program->policy, error);
+
+    if (!policy) {
+        program_free(program);
+        return NULL;
+    }
+
+    struct switch_tables *tables = memory_zeroed(1, sizeof(*tables));
+
+    tables->program = program;
+    tables->policy = policy;
+    route_table_build(&tables->routes, program->routes.items, program->routes.count);
+    for (size_t i = 0; i < program->rules.count; i++)
+        add_rule(&tables->rules, &program->rules.items[i]);
+    return tables;
+}
+
+void switch_tables_free(struct switch_tables *tables)
+{
+    if (!tables)
+        return;
+    program_free(tables->program);
+    route_table_free(&tables->routes);
+    map_free(&tables->rules);
+    free(tables);
+}

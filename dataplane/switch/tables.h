@@ -1,0 +1,36 @@
+/*
+ * A program with its look-up structures. Any thread may build one, and nothing changes it after
+ * that. Whoever built it frees it, once no switch runs it.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/packet.h"
+#include "policy/railfab_policy.h"
+#include "switch/route_table.h"
+
+struct switch_tables {
+    struct program *program;
+    const struct railfab_policy *policy;
+    struct route_table routes;
+    struct map rules; /* from flow_rule_key() to a port */
+};
+
+/* Takes over a checked program, also when it fails. */
+struct switch_tables *switch_tables_build(struct program *program, struct error *error);
+void switch_tables_free(struct switch_tables *tables);
+
+static inline uint64_t flow_rule_key(uint32_t digest, uint32_t destination)
+{
+    /* No unicast address is all ones, so this is never MAP_NO_KEY. */
+    return (uint64_t)digest << 32 | destination;
+}
+
+/* The priority that a port gives to an IP packet. */
+static inline uint8_t profile_priority(const struct port_profile *profile,
+                                       const struct packet *packet)
+{
+    if (profile->trust_pcp && (packet->flags & PACKET_TAGGED))
+        return packet->pcp;
+    return profile->dscp_priority[packet->tos >> 2];
+}

@@ -1,0 +1,84 @@
+/*
+ * The event queue that steps nodes, on both clocks. Nothing that a node sends can arrive sooner
+ * than the shortest link allows, so within a window of that length the nodes are independent. The
+ * engine therefore steps each node once per window with all its arrivals, which keeps the node's
+ * state in cache, and engines that hold different nodes need meet only between windows.
+ *
+ * An engine belongs to one thread. It owns the packets on links, but not the nodes.
+ */
+#pragma once
+
+#include "base/agenda.h"
+#include "base/node.h"
+#include "base/wheel.h"
+
+/* Where a port leads. A node that this engine does not hold is reached through `export`. */
+struct link_end {
+    time_ps delay_ps;
+    uint32_t node;
+    uint16_t port;
+};
+
+#define NODE_OUTSIDE UINT32_MAX
+
+struct engine_node {
+    node_step *step;
+    void *state;
+    const struct link_end *links; /* one for each port; they outlive their use here */
+    time_ps latency_ps;           /* is added to each arrival's time */
+    bool tapped;
+};
+
+struct engine_hooks {
+    void *context;
+    /*
+     * Takes over a packet that leaves `node` by its `port`, and arrives at the link's far end at
+     * `time`.
+     */
+    void (*export)(void *context, uint32_t node, const struct link_end *link, struct packet *packet,
+                   time_ps time);
+    /* Is shown each arrival at a tapped node, in order. */
+    void (*tap)(void *context, uint32_t node, const struct packet *packet, time_ps time);
+};
+
+struct engine {
+    struct outbox out;
+    time_ps now;       /* all that was due before this is done */
+    time_ps window_ps; /* at most the least time from a send's start to its arrival */
+    time_ps last_move; /* the latest time at which a foreground packet reaches a link's end */
+    uint64_t seed;
+    struct engine_hooks hooks;
+
+    struct station *stations; /* by node id */
+    uint32_t station_count;
+    /* Stations due within about a window are a bit in `soon`; the wheel wakes the others. */
+    uint64_t *soon;
+    uint64_t *due;
+    time_ps soon_first;
+    struct wheel wheel;
+    struct agenda distant; /* packets on links many windows long */
+    struct timed_packet *burst;
+    size_t burst_capacity;
+};
+
+/* The window that a link allows. */
+time_ps engine_window_of(uint64_t rate_bps, time_ps delay_ps);
+
+void engine_init(struct engine *engine, uint64_t seed, const struct engine_hooks *hooks);
+/* Frees the packets on links with their buffers, and then the pool. Free the nodes first. */
+void engine_free(struct engine *engine);
+
+/* Adds a node, or changes one and keeps what is on its way there. It is stepped in due course. */
+void engine_attach(struct engine *engine, uint32_t id, const struct engine_node *node);
+bool engine_holds(const struct engine *engine, uint32_t id);
+/* Has a node stepped at `time`, after something outside gave it work. */
+void engine_wake(struct engine *engine, uint32_t id, time_ps time);
+/* Takes over a packet that reaches its `port` of a node held here at `time`, not before `now`. */
+void engine_post(struct engine *engine, uint32_t id, struct packet *packet, time_ps time);
+
+/* No later than the next thing to do; TIME_NEVER when there is nothing. */
+time_ps engine_next(const struct engine *engine);
+/* The end of the window that holds `time`. Windows lie on a grid, the same for any partition. */
+time_ps engine_window_end(const struct engine *engine, time_ps time);
+/* Does all that is due before `until`, window by window. */
+void engine_run(struct engine *engine, time_ps until);

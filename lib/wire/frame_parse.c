@@ -1,0 +1,181 @@
+#include "wire/checksum.h"
+#include "wire/frame.h"
+
+enum {
+    IPV4_FRAGMENT_BITS = 0x3fff,
+    IPV6_HOP_BY_HOP = 0,
+    IPV6_ROUTING = 43,
+    IPV6_DESTINATION_OPTIONS = 60,
+    PFC_BYTES = 4 + 2 * PRIORITY_COUNT,
+};
+
+/* What follows the IP header. */
+struct transport {
+    const uint8_t *bytes;
+    uint32_t captured;
+    uint32_t length;
+    uint8_t protocol;
+};
+
+static inline void parse_transport(struct packet *packet, struct transport transport,
+                                   uint64_t addresses)
+{
+    const uint8_t *bytes = transport.bytes;
+    bool udp = transport.protocol == IP_PROTOCOL_UDP;
+    bool tcp = transport.protocol == IP_PROTOCOL_TCP;
+    uint32_t ports = (udp || tcp) && transport.captured >= 4 ? load_be32(bytes) : 0;
+    bool bare = false;
+
+    packet->digest =
+        flow_digest(addresses, transport.protocol, (uint16_t)(ports >> 16), (uint16_t)ports);
+    if (udp && (uint16_t)ports == ROCE_UDP_PORT && transport.captured >= UDP_BYTES + BTH_BYTES) {
+        uint8_t opcode = bytes[UDP_BYTES];
+
+        packet->opcode = opcode;
+        packet->queue_pair = load_be32(bytes + UDP_BYTES + 4) & PSN_MASK;
+        bare = opcode == ROCE_ACKNOWLEDGE || opcode == ROCE_CNP;
+    } else if (tcp && transport.captured >= TCP_BYTES) {
+        bare = transport.length <= (uint32_t)(bytes[12] >> 4) * 4;
+    }
+    packet->flags |= bare ? 0 : PACKET_DATA;
+}
+
+static inline bool ipv4_checksum_holds(const uint8_t *ip, uint32_t header_bytes)
+{
+    uint32_t words[IPV4_BYTES / 4];
+
+    if (header_bytes > IPV4_BYTES)
+        return checksum_fold(checksum_add(0, ip, header_bytes)) == 0xffff;
+    /* A sum of all ones is that in either byte order. */
+    memcpy(words, ip, IPV4_BYTES);
+    return checksum_fold((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]) == 0xffff;
+}
+
+static inline enum packet_kind parse_ipv4(struct packet *packet, const uint8_t *ip,
+                                          uint32_t captured, uint32_t length)
+{
+    if (captured < IPV4_BYTES || ip[0] >> 4 != 4)
+        return PACKET_MALFORMED;
+
+    uint32_t header_bytes = (ip[0] & 15U) * 4;
+    uint32_t total_bytes = load_be16(ip + 2);
+
+    if (header_bytes < IPV4_BYTES || header_bytes > captured || total_bytes < header_bytes ||
+        total_bytes > length)
+        return PACKET_MALFORMED;
+    if (!ipv4_checksum_holds(ip, header_bytes))
+        return PACKET_BAD_CHECKSUM;
+    if (ip[16] >= 224)
+        return PACKET_NOT_UNICAST;
+
+    /* Only the first fragment has ports, and all must take one path. */
+    bool fragment = load_be16(ip + 6) & IPV4_FRAGMENT_BITS;
+    uint32_t at_hand = captured < total_bytes ? captured : total_bytes;
+    struct transport transport = {ip + header_bytes, fragment ? 0 : at_hand - header_bytes,
+                                  total_bytes - header_bytes, ip[9]};
+
+    packet->tos = ip[1];
+    packet->ttl = ip[8];
+    packet->source = load_be32(ip + 12);
+    packet->destination = load_be32(ip + 16);
+    parse_transport(packet, transport, load_be64(ip + 12));
+    return PACKET_IPV4;
+}
+
+static void skip_ipv6_options(struct transport *transport)
+{
+    while (transport->captured >= 8 &&
+           (transport->protocol == IPV6_HOP_BY_HOP || transport->protocol == IPV6_ROUTING ||
+            transport->protocol == IPV6_DESTINATION_OPTIONS)) {
+        uint32_t bytes = (transport->bytes[1] + 1U) * 8;
+
+        if (bytes > transport->captured)
+            return;
+        *transport = (struct transport){transport->bytes + bytes, transport->captured - bytes,
+                                        transport->length - bytes, transport->bytes[0]};
+    }
+}
+
+static enum packet_kind parse_ipv6(struct packet *packet, const uint8_t *ip, uint32_t captured,
+                                   uint32_t length)
+{
+    if (captured < IPV6_BYTES || ip[0] >> 4 != 6)
+        return PACKET_MALFORMED;
+
+    uint32_t total_bytes = IPV6_BYTES + (uint32_t)load_be16(ip + 4);
+
+    if (total_bytes > length)
+        return PACKET_MALFORMED;
+    if (ip[24] == 0xff)
+        return PACKET_NOT_UNICAST;
+
+    uint32_t at_hand = captured < total_bytes ? captured : total_bytes;
+    struct transport transport = {ip + IPV6_BYTES, at_hand - IPV6_BYTES, total_bytes - IPV6_BYTES,
+                                  ip[6]};
+    uint64_t addresses = 0;
+
+    for (size_t at = 8; at < IPV6_BYTES; at += 8)
+        addresses = hash_mix(addresses ^ load_be64(ip + at));
+    packet->tos = (uint8_t)(load_be16(ip) >> 4);
+    packet->ttl = ip[7];
+    memcpy(packet->destination6, ip + 24, sizeof(packet->destination6));
+    skip_ipv6_options(&transport);
+    parse_transport(packet, transport, addresses);
+    return PACKET_IPV6;
+}
+
+static enum packet_kind parse_pause(struct packet *packet, const uint8_t *body, uint32_t captured)
+{
+    if (captured < PFC_BYTES)
+        return PACKET_MALFORMED;
+    if (load_be16(body) != PFC_OPCODE)
+        return PACKET_NOT_IP;
+    packet->tos = body[3];
+    for (size_t priority = 0; priority < PRIORITY_COUNT; priority++)
+        packet->quanta[priority] = load_be16(body + 4 + 2 * priority);
+    return PACKET_PAUSE;
+}
+
+static enum packet_kind parse_feedback(struct packet *packet, const uint8_t *body,
+                                       uint32_t captured)
+{
+    if (captured < FEEDBACK_BYTES)
+        return PACKET_MALFORMED;
+    memcpy(packet->feedback, body, FEEDBACK_BYTES);
+    return PACKET_FEEDBACK;
+}
+
+static inline enum packet_kind parse_ethernet(struct packet *packet, const uint8_t *frame,
+                                              uint32_t captured, uint32_t length)
+{
+    uint32_t at = ETHERNET_BYTES;
+
+    if (captured < ETHERNET_BYTES)
+        return PACKET_MALFORMED;
+    if (load_be16(frame + 12) == ETHERTYPE_8021Q) {
+        at += VLAN_TAG_BYTES;
+        if (captured < at)
+            return PACKET_MALFORMED;
+        packet->flags |= PACKET_TAGGED;
+        packet->pcp = frame[14] >> 5;
+    }
+
+    uint16_t type = load_be16(frame + at - 2);
+
+    if (type == ETHERTYPE_IPV4)
+        return parse_ipv4(packet, frame + at, captured - at, length - at);
+    if (type == ETHERTYPE_IP6)
+        return parse_ipv6(packet, frame + at, captured - at, length - at);
+    if (type == ETHERTYPE_MAC_CONTROL)
+        return parse_pause(packet, frame + at, captured - at);
+    if (type == ETHERTYPE_FEEDBACK)
+        return parse_feedback(packet, frame + at, captured - at);
+    return PACKET_NOT_IP;
+}
+
+void frame_parse(struct packet *packet, const uint8_t *frame, uint32_t captured, uint32_t length)
+{
+    *packet = (struct packet){.length = (uint16_t)(length < UINT16_MAX ? length : UINT16_MAX)};
+    packet->kind =
+        (uint8_t)parse_ethernet(packet, frame, captured < length ? captured : length, length);
+}

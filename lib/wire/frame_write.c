@@ -1,0 +1,89 @@
+#include "wire/checksum.h"
+#include "wire/frame.h"
+#include "wire/roce.h"
+
+#define VLAN_ID_MASK 0x0fff
+#define ADDRESS_BYTES ((size_t)2 * MAC_BYTES)
+
+static const struct mac_address pause_destination = {{0x01, 0x80, 0xc2, 0x00, 0x00, 0x01}};
+
+static inline void write_addresses(uint8_t *frame, const struct link_header *header)
+{
+    memcpy(frame, &header->destination, MAC_BYTES);
+    memcpy(frame + MAC_BYTES, &header->source, MAC_BYTES);
+}
+
+static void write_tag(uint8_t *frame, const struct packet *packet, uint16_t vlan)
+{
+    store_be16(frame + ADDRESS_BYTES, ETHERTYPE_8021Q);
+    store_be16(frame + ADDRESS_BYTES + 2, (uint16_t)(packet->pcp << 13 | (vlan & VLAN_ID_MASK)));
+}
+
+/* RFC 1624: the checksum loses the two old words and gains the two new ones. */
+static inline void edit_ipv4(uint8_t *ip, const struct packet *packet)
+{
+    uint32_t old_words = (uint32_t)ip[1] + ((uint32_t)ip[8] << 8);
+    uint32_t new_words = (uint32_t)packet->tos + ((uint32_t)packet->ttl << 8);
+    uint32_t sum = (uint16_t)~load_be16(ip + 10) + (0xffff - old_words) + new_words;
+
+    ip[1] = packet->tos;
+    ip[8] = packet->ttl;
+    sum = (sum & 0xffff) + (sum >> 16);
+    store_be16(ip + 10, (uint16_t) ~(sum + (sum >> 16)));
+}
+
+static void edit_ipv6(uint8_t *ip, const struct packet *packet)
+{
+    store_be16(ip, (uint16_t)((load_be16(ip) & 0xf00f) | packet->tos << 4));
+    ip[7] = packet->ttl;
+}
+
+uint8_t *frame_edit(uint8_t *frame, const struct packet *packet, const struct link_header *header)
+{
+    bool was_tagged = load_be16(frame + ADDRESS_BYTES) == ETHERTYPE_8021Q;
+    uint8_t *ip = frame + ETHERNET_BYTES + (was_tagged ? VLAN_TAG_BYTES : 0);
+    uint8_t *start = ip - ETHERNET_BYTES;
+
+    if (packet->flags & PACKET_TAGGED) {
+        start -= VLAN_TAG_BYTES;
+        if (header->vlan || !was_tagged)
+            write_tag(start, packet, header->vlan);
+    }
+    write_addresses(start, header);
+    if (packet->kind == PACKET_IPV4)
+        edit_ipv4(ip, packet);
+    else
+        edit_ipv6(ip, packet);
+    return start;
+}
+
+static void render_pause(uint8_t *body, const struct packet *packet)
+{
+    store_be16(body - 2, ETHERTYPE_MAC_CONTROL);
+    store_be16(body, PFC_OPCODE);
+    store_be16(body + 2, packet->tos);
+    for (size_t priority = 0; priority < PRIORITY_COUNT; priority++)
+        store_be16(body + 4 + 2 * priority, packet->quanta[priority]);
+}
+
+void frame_render(uint8_t *frame, const struct packet *packet, const struct link_header *header)
+{
+    uint8_t *body = frame + ETHERNET_BYTES;
+
+    memset(frame, 0, packet->length);
+    write_addresses(frame, header);
+    if (packet->flags & PACKET_TAGGED) {
+        write_tag(frame, packet, header->vlan);
+        body += VLAN_TAG_BYTES;
+    }
+    if (packet->kind == PACKET_PAUSE) {
+        memcpy(frame, &pause_destination, MAC_BYTES);
+        render_pause(body, packet);
+    } else if (packet->kind == PACKET_FEEDBACK) {
+        store_be16(body - 2, ETHERTYPE_FEEDBACK);
+        memcpy(body, packet->feedback, FEEDBACK_BYTES);
+    } else {
+        store_be16(body - 2, ETHERTYPE_IPV4);
+        roce_render(body, (size_t)(frame + packet->length - body), packet);
+    }
+}

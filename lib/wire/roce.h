@@ -1,0 +1,27 @@
+/*
+ * The RoCEv2 frames of the modelled NIC, to and from their packets. A WRITE's virtual address is
+ * its job and tag, and its key is the number of WRITEs in its message. Payloads are zeros.
+ */
+#pragma once
+
+#include "base/packet.h"
+
+enum {
+    ROCE_ACK_FRAME_BYTES = ROCE_OVERHEAD_BYTES + AETH_BYTES,
+    ROCE_CNP_FRAME_BYTES = ROCE_OVERHEAD_BYTES + 16,
+};
+
+static inline bool roce_has_reth(unsigned opcode)
+{
+    return opcode == ROCE_WRITE_FIRST || opcode == ROCE_WRITE_ONLY;
+}
+
+static inline bool roce_ends_write(unsigned opcode)
+{
+    return opcode == ROCE_WRITE_LAST || opcode == ROCE_WRITE_ONLY;
+}
+
+/* Writes the IPv4 packet over `length` zeros, with a valid checksum and ICRC. */
+void roce_render(uint8_t *ip, size_t length, const struct packet *packet);
+/* Adds what only a NIC reads to a packet that frame_parse() made from one of those frames. */
+void roce_parse(struct packet *packet, const uint8_t *frame);
