@@ -9,7 +9,11 @@
 #include "policy/railfab_policy.h"
 
 /* The first counters of each policy that uses the table. */
-enum { FLOWLET_NEW, FLOWLET_MOVES, FLOWLET_OVERFLOWS };
+enum {
+    FLOWLET_NEW,
+    FLOWLET_MOVES,
+    FLOWLET_OVERFLOWS
+};
 #define FLOWLET_COUNTER_NAMES "flowlets", "flowlet_moves", "flowlet_overflows"
 
 #define FLOWLET_WAYS 4

@@ -79,8 +79,8 @@ static inline uint64_t railfab_load(const struct railfab_switch *sw,
                                     const struct railfab_member *member, uint8_t priority)
 {
     const struct railfab_port *port = railfab_port(sw, member->port);
-    uint64_t bytes = port->queued_bytes + port->recent_bytes +
-                     ((uint64_t)(port->paused >> priority & 1) << 20);
+    uint64_t bytes =
+        port->queued_bytes + port->recent_bytes + ((uint64_t)(port->paused >> priority & 1) << 20);
 
     return member->weight == 1 ? bytes : bytes / member->weight;
 }

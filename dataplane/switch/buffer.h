@@ -10,7 +10,8 @@
 static inline uint64_t buffer_threshold(const struct fabric_switch *sw, int alpha_shift)
 {
     /* A new program may have made the pool smaller than what is in it. */
-    uint64_t spare = sw->pool_bytes > sw->pool_used_bytes ? sw->pool_bytes - sw->pool_used_bytes : 0;
+    uint64_t spare =
+        sw->pool_bytes > sw->pool_used_bytes ? sw->pool_bytes - sw->pool_used_bytes : 0;
 
     return alpha_shift < 0 ? spare >> -alpha_shift : spare << alpha_shift;
 }

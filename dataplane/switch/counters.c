@@ -5,7 +5,7 @@ const struct drop_description drop_descriptions[DROP_REASON_COUNT] = {
     [DROP_BAD_CHECKSUM] = {"bad_checksum", "the IPv4 header checksum was wrong"},
     [DROP_NOT_IP] = {"not_ip", "the frame was not IPv4, IPv6 or PFC"},
     [DROP_NOT_UNICAST] = {"not_unicast", "the destination was multicast or broadcast"},
-    [DROP_TOO_LONG] = {"too_long", "the frame had more than 9,216 bytes"},
+    [DROP_TOO_LONG] = {"too_long", "the frame had more than 9,216 bytes besides a tag"},
     [DROP_TTL_EXPIRED] = {"ttl_expired", "the TTL or hop limit ran out"},
     [DROP_NO_ROUTE] = {"no_route", "no route matched the destination"},
     [DROP_LINK_DOWN] = {"link_down", "the link, or every link of the route, was down"},
@@ -31,6 +31,7 @@ static const struct counter port_table[] = {
     {"rx_bytes", offsetof(struct port_counters, rx_bytes)},
     {"rx_dropped", offsetof(struct port_counters, rx_dropped)},
     {"pause_frames_sent", offsetof(struct port_counters, pause_frames_sent)},
+    {"paused_now", offsetof(struct port_counters, paused_now)},
     {"paused_ps", offsetof(struct port_counters, paused_ps)},
     {0},
 };
@@ -92,13 +93,22 @@ static void table_from_json(const struct counter *table, void *counters, const j
         *counter_in(counters, table) = get_count(json, table->name);
 }
 
-static json_t *drops_to_json(const uint64_t *drops)
+json_t *drops_to_json(const uint64_t drops[DROP_REASON_COUNT])
 {
     json_t *json = json_object();
 
     for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         if (drops[reason])
             set_count(json, drop_descriptions[reason].name, drops[reason]);
+    return json;
+}
+
+json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS], const struct railfab_policy *policy)
+{
+    json_t *json = json_object();
+
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS && policy->counters[i]; i++)
+        set_count(json, policy->counters[i], counts[i]);
     return json;
 }
 
@@ -146,16 +156,13 @@ json_t *switch_counters_to_json(const struct switch_counters *counters,
                                 const struct railfab_policy *policy)
 {
     json_t *json = table_to_json(switch_table, &counters->totals);
-    json_t *named = json_object();
     json_t *ports = json_array();
 
-    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS && policy->counters[i]; i++)
-        set_count(named, policy->counters[i], counters->totals.policy[i]);
     for (uint32_t port = 0; port < counters->port_count; port++)
         json_array_append_new(ports, port_to_json(&counters->ports[port]));
     json_object_set_new(json, "drops", drops_to_json(counters->totals.drops));
     json_object_set_new(json, "lossless_drops", drops_to_json(counters->totals.lossless_drops));
-    json_object_set_new(json, "policy_counters", named);
+    json_object_set_new(json, "policy_counters", policy_counters_to_json(counters->totals.policy, policy));
     json_object_set_new(json, "ports", ports);
     return json;
 }

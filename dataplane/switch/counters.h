@@ -46,6 +46,7 @@ struct port_counters {
     uint64_t rx_bytes;
     uint64_t rx_dropped;
     uint64_t pause_frames_sent;
+    uint64_t paused_now; /* a bit for each priority */
     uint64_t paused_ps;
     double queue_byte_ps; /* the integral of the port's queued bytes over time */
     struct queue_counters queues[PRIORITY_COUNT];
@@ -68,6 +69,10 @@ struct switch_counters {
 
 /* The sum over a port's queues, with the highest of their peaks. */
 struct queue_counters port_counters_total(const struct port_counters *port);
+
+/* Only the reasons that have any. */
+json_t *drops_to_json(const uint64_t drops[DROP_REASON_COUNT]);
+json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS], const struct railfab_policy *policy);
 
 /* `policy` names the policy's counters. Queues that have counted nothing are left out. */
 json_t *switch_counters_to_json(const struct switch_counters *counters,

@@ -71,7 +71,7 @@ static inline struct switch_port *port_by_policy(struct fabric_switch *sw,
 static inline enum drop_reason route(struct fabric_switch *sw, const struct packet *packet,
                                      time_ps now, struct switch_port **egress)
 {
-    if (packet->length > FRAME_MAX_BYTES)
+    if (packet->length > FRAME_MAX_BYTES + (packet->flags & PACKET_TAGGED ? VLAN_TAG_BYTES : 0))
         return DROP_TOO_LONG;
     if (packet->ttl <= 1)
         return DROP_TTL_EXPIRED;
@@ -210,12 +210,10 @@ static void run_timers(struct fabric_switch *sw, time_ps until)
     }
 }
 
-time_ps switch_step(void *node, const struct timed_packet *arrivals, size_t count, time_ps until,
-                    struct outbox *out)
+time_ps switch_step(void *node, const struct timed_packet *arrivals, size_t count, time_ps until)
 {
     struct fabric_switch *sw = node;
 
-    (void)out;
     for (size_t i = 0; i < count; i++) {
         /* A port that comes free at the very moment of an arrival does so first. */
         if (sw->next_due <= arrivals[i].time)

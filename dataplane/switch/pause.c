@@ -38,12 +38,6 @@ time_ps pause_expire(struct pause_clock *clock, time_ps now)
     return next;
 }
 
-void pause_clear(struct pause_clock *clock, time_ps now)
-{
-    memset(clock->until, 0, sizeof(clock->until));
-    set_paused(clock, 0, now);
-}
-
 time_ps pause_total(const struct pause_clock *clock, time_ps now)
 {
     return clock->total_ps + (clock->paused ? now - clock->since : 0);

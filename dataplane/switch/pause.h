@@ -18,7 +18,5 @@ void pause_obey(struct pause_clock *clock, const struct packet *frame, uint8_t o
                 byte_time pace, time_ps now);
 /* Ends the pauses that have run out, and returns when the next one does. */
 time_ps pause_expire(struct pause_clock *clock, time_ps now);
-/* Ends all pauses. */
-void pause_clear(struct pause_clock *clock, time_ps now);
 /* For how long any priority has been paused, in all. */
 time_ps pause_total(const struct pause_clock *clock, time_ps now);

@@ -10,7 +10,10 @@
 #define NO_ROUTE UINT32_C(0x7fffffff)
 #define ROUTE_CHILD UINT32_C(0x80000000)
 
-enum { ROUTE_ROOT_V4, ROUTE_ROOT_V6 };
+enum {
+    ROUTE_ROOT_V4,
+    ROUTE_ROOT_V6
+};
 
 /* Each entry is a group, NO_ROUTE, or ROUTE_CHILD and a node's index. */
 struct route_node {

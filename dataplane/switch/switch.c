@@ -132,6 +132,7 @@ static void read_port(const struct switch_port *port, time_ps now, struct port_c
         .rx_bytes = port->rx_bytes,
         .rx_dropped = port->rx_dropped,
         .pause_frames_sent = port->pfc.frames_sent,
+        .paused_now = port->view.paused,
         .paused_ps = (uint64_t)pause_total(&port->pfc.obeyed, now),
         .queue_byte_ps = port->queue_byte_ps +
                          (double)port->view.queued_bytes * (double)(now - port->queue_changed_at),

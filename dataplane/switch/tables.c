@@ -1,7 +1,6 @@
 #include "switch/tables.h"
 
 #include "policy/policies.h"
-#include "wire/frame.h"
 
 static void add_rule(struct map *rules, const struct flow_rule *rule)
 {

@@ -8,6 +8,7 @@
 #include "base/packet.h"
 #include "policy/railfab_policy.h"
 #include "switch/route_table.h"
+#include "wire/frame.h"
 
 struct switch_tables {
     struct program *program;
@@ -24,6 +25,17 @@ static inline uint64_t flow_rule_key(uint32_t digest, uint32_t destination)
 {
     /* No unicast address is all ones, so this is never MAP_NO_KEY. */
     return (uint64_t)digest << 32 | destination;
+}
+
+/* How frames look as they leave by a port, and as they come in by it. */
+static inline struct link_header port_header_out(const struct program_port *port)
+{
+    return (struct link_header){port->peer_mac, port->mac, port->vlan};
+}
+
+static inline struct link_header port_header_in(const struct program_port *port)
+{
+    return (struct link_header){port->mac, port->peer_mac, port->vlan};
 }
 
 /* The priority that a port gives to an IP packet. */

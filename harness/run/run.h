@@ -32,6 +32,9 @@ struct run_request {
     void *context;
 };
 
+/* Checks the names that the scenario gives to the switches' policy and the NICs' algorithms. */
+bool run_check(const struct scenario *scenario, struct error *error);
+
 /*
  * Returns one entry of a result's `runs`, less its `settings`, or NULL. A run that stalls is still
  * a result: see its `status` and `warnings`.

@@ -222,7 +222,7 @@ static void step_station(struct engine *engine, uint32_t id, time_ps start)
         engine->hooks.tap(engine->hooks.context, id, engine->burst[i].packet,
                           engine->burst[i].time);
 
-    time_ps timer = node->step(node->state, engine->burst, count, engine->now, &engine->out);
+    time_ps timer = node->step(node->state, engine->burst, count, engine->now);
 
     assert(timer >= engine->now);
     schedule(engine, id, time_min(timer, next_arrival));

@@ -7,7 +7,7 @@
 
 #include "base/packet.h"
 
-/* Where a node gets and leaves packets. It belongs to the thread that steps the node. */
+/* Where nodes get and leave packets. Each is given its engine's when it is made. */
 struct outbox {
     struct packet_pool pool;
     /* Each leaves by its `port`, and its last bit is out at its `time`. */
@@ -21,7 +21,7 @@ struct outbox {
  * due before `until`. Returns when the node next has something to do, or TIME_NEVER.
  */
 typedef time_ps node_step(void *node, const struct timed_packet *arrivals, size_t count,
-                          time_ps until, struct outbox *out);
+                          time_ps until);
 
 static inline void outbox_send(struct outbox *out, struct packet *packet, uint16_t port,
                                time_ps done)

@@ -53,7 +53,7 @@ struct packet {
         struct {
             uint32_t tag;
             uint32_t bytes;
-        } write; /* the RETH of a WRITE's first packet */
+        } write;                /* the RETH of a WRITE's first packet */
         uint32_t messages_done; /* the AETH of an acknowledgement */
     };
     uint32_t digest; /* of the 5-tuple, the same at every switch */

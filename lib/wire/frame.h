@@ -8,6 +8,9 @@
 /* IEEE 802's first type for local experiments; it carries a policy's feedback. */
 #define ETHERTYPE_FEEDBACK 0x88b5
 
+/* Room for any frame while it is edited, if it starts VLAN_TAG_BYTES in. */
+#define FRAME_ROOM_BYTES (FRAME_MAX_BYTES + 2 * VLAN_TAG_BYTES)
+
 /* How frames look on one direction of a link. */
 struct link_header {
     struct mac_address destination;

@@ -1,0 +1,23 @@
+#include "host/congestion/congestion.h"
+
+static const struct congestion_control congestion_none = {
+    .name = "none",
+    .state_bytes = sizeof(struct congestion),
+};
+
+static const struct congestion_control *const algorithms[] = {
+    &congestion_none,
+    &congestion_dcqcn,
+};
+
+const struct congestion_control *congestion_find(const char *name, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(algorithms); i++)
+        if (strcmp(algorithms[i]->name, name) == 0)
+            return algorithms[i];
+    error_set(error, ERROR_BAD_INPUT, "\"%.200s\" is no congestion control; choose from", name);
+    for (size_t i = 0; i < COUNT_OF(algorithms); i++)
+        error_set(error, ERROR_BAD_INPUT, "%s%s %s", error->message, i ? "," : "",
+                  algorithms[i]->name);
+    return NULL;
+}

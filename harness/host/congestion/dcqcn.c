@@ -1,0 +1,137 @@
+/* DCQCN's sender (Zhu et al., SIGCOMM 2015): a rate that CNPs cut, and time and bytes restore. */
+#include <math.h>
+
+#include "host/congestion/congestion.h"
+
+struct dcqcn {
+    struct congestion limits;
+    double rate_bps;
+    double target_bps;
+    double alpha;
+    time_ps alpha_since; /* when alpha last rose or decayed; TIME_NEVER before the first CNP */
+    time_ps alpha_rose_at;
+    time_ps cut_at;
+    time_ps next_rise;
+    uint64_t bytes_since_rise;
+    uint32_t timer_rounds; /* since the last cut */
+    uint32_t byte_rounds;
+    bool cut_pending; /* a CNP came too soon after the last cut */
+};
+
+static void start(struct congestion *state)
+{
+    struct dcqcn *flow = (struct dcqcn *)state;
+
+    flow->rate_bps = flow->target_bps = (double)state->line_rate_bps;
+    flow->alpha = state->nic->dcqcn.initial_alpha;
+    flow->alpha_since = TIME_NEVER;
+    flow->next_rise = TIME_NEVER;
+}
+
+static void set_rate(struct dcqcn *flow, double rate_bps)
+{
+    double line_bps = (double)flow->limits.line_rate_bps;
+
+    /* Halving the distance never arrives, so the last thousandth is given away. */
+    if (rate_bps >= 0.999 * line_bps) {
+        flow->rate_bps = line_bps;
+        flow->limits.pace = 0;
+        flow->next_rise = TIME_NEVER;
+    } else {
+        flow->rate_bps = rate_bps;
+        flow->limits.pace = byte_time_of((uint64_t)rate_bps);
+    }
+}
+
+static void rise(struct dcqcn *flow, const struct dcqcn_spec *spec)
+{
+    /* Without a byte counter, the timer speaks for both. */
+    uint32_t bytes = spec->byte_counter ? flow->byte_rounds : flow->timer_rounds;
+    uint32_t most = flow->timer_rounds > bytes ? flow->timer_rounds : bytes;
+    uint32_t least = flow->timer_rounds < bytes ? flow->timer_rounds : bytes;
+    uint32_t hyper_after = spec->fast_recovery_rounds + (spec->byte_counter ? 0 : 1);
+
+    if (least > hyper_after)
+        flow->target_bps += (double)spec->hyper_step_bps;
+    else if (most > spec->fast_recovery_rounds)
+        flow->target_bps += (double)spec->additive_step_bps;
+    flow->target_bps = fmin(flow->target_bps, (double)flow->limits.line_rate_bps);
+    set_rate(flow, (flow->rate_bps + flow->target_bps) / 2);
+}
+
+static void cut(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
+{
+    if (spec->clamp_target || flow->timer_rounds > 0 || flow->byte_rounds > 0)
+        flow->target_bps = flow->rate_bps;
+    flow->next_rise = now + spec->rate_timer_ps;
+    flow->cut_at = now;
+    flow->cut_pending = false;
+    flow->timer_rounds = flow->byte_rounds = 0;
+    flow->bytes_since_rise = 0;
+    set_rate(flow, fmax(flow->rate_bps * (1 - flow->alpha / 2), (double)spec->min_rate_bps));
+}
+
+static void catch_up(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
+{
+    if (flow->cut_pending && flow->cut_at + spec->cut_interval_ps <= now)
+        cut(flow, spec, flow->cut_at + spec->cut_interval_ps);
+    while (flow->next_rise <= now) {
+        flow->next_rise += spec->rate_timer_ps;
+        flow->timer_rounds++;
+        rise(flow, spec);
+    }
+}
+
+/* By squaring rather than with pow(), whose last bit differs between C libraries. */
+static double power(double base, uint64_t exponent)
+{
+    double result = 1;
+
+    for (; exponent; exponent >>= 1, base *= base)
+        result *= exponent & 1 ? base : 1;
+    return result;
+}
+
+static void notified(struct congestion *state, time_ps now)
+{
+    struct dcqcn *flow = (struct dcqcn *)state;
+    const struct dcqcn_spec *spec = &state->nic->dcqcn;
+    bool first = flow->alpha_since == TIME_NEVER;
+
+    catch_up(flow, spec, now);
+    if (!first)
+        flow->alpha *= power(1 - spec->gain, (now - flow->alpha_since) / spec->alpha_timer_ps);
+    flow->alpha_since = now;
+    if (first || now - flow->cut_at >= spec->cut_interval_ps)
+        cut(flow, spec, now);
+    else
+        flow->cut_pending = true;
+    if (first || now - flow->alpha_rose_at >= time_min(spec->alpha_timer_ps, spec->cut_interval_ps)) {
+        flow->alpha = (1 - spec->gain) * flow->alpha + spec->gain;
+        flow->alpha_rose_at = now;
+    }
+}
+
+static void sending(struct congestion *state, uint32_t wire_bytes, time_ps now)
+{
+    struct dcqcn *flow = (struct dcqcn *)state;
+    const struct dcqcn_spec *spec = &state->nic->dcqcn;
+
+    if (!state->pace && !flow->cut_pending)
+        return;
+    catch_up(flow, spec, now);
+    flow->bytes_since_rise += wire_bytes;
+    if (spec->byte_counter && flow->bytes_since_rise >= spec->byte_counter) {
+        flow->bytes_since_rise = 0;
+        flow->byte_rounds++;
+        rise(flow, spec);
+    }
+}
+
+const struct congestion_control congestion_dcqcn = {
+    .name = "dcqcn",
+    .state_bytes = sizeof(struct dcqcn),
+    .start = start,
+    .sending = sending,
+    .notified = notified,
+};

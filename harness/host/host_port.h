@@ -1,0 +1,39 @@
+/* A host's end of a link: it is shaped to the link's rate and obeys pause. */
+#pragma once
+
+#include "base/node.h"
+#include "host/ledger.h"
+#include "switch/counters.h"
+#include "switch/pause.h"
+#include "switch/tables.h"
+
+struct host_port {
+    time_ps free_at;
+    byte_time pace;
+    uint64_t rate_bps;
+    const struct port_profile *profile; /* of the switch port that it faces */
+    uint64_t tx_packets;
+    uint64_t tx_bytes;
+    uint16_t number; /* among the ports of its node */
+    struct pause_clock pause;
+};
+
+static inline void host_port_send(struct host_port *port, struct packet *packet, time_ps now,
+                                  struct outbox *out, struct ledger *ledger)
+{
+    port->free_at = now + byte_time_for(port->pace, packet_wire_bytes(packet));
+    port->tx_packets++;
+    port->tx_bytes += packet->length;
+    ledger->sent++;
+    out->unfinished += (packet->flags & PACKET_FOREGROUND) != 0;
+    outbox_send(out, packet, port->number, port->free_at);
+}
+
+/* Whether a packet that arrives with `order` was overtaken by one sent after it. */
+static inline bool was_overtaken(uint32_t *highest_order, uint32_t order)
+{
+    if ((int32_t)(order - *highest_order) < 0)
+        return true;
+    *highest_order = order;
+    return false;
+}

@@ -1,0 +1,190 @@
+#include "host/hosts.h"
+
+static uint32_t find_root(struct host_seat *seats, uint32_t host)
+{
+    while (seats[host].node != host) {
+        seats[host].node = seats[seats[host].node].node;
+        host = seats[host].node;
+    }
+    return host;
+}
+
+/* An island's node has the id of its lowest host. */
+static void join(struct host_seat *seats, struct host_bond bond)
+{
+    uint32_t first = find_root(seats, bond.first);
+    uint32_t second = find_root(seats, bond.second);
+
+    if (first < second)
+        seats[second].node = first;
+    else
+        seats[first].node = second;
+}
+
+struct host_seat *hosts_seat(const struct topology *topology, const struct workload *workload,
+                             struct error *error)
+{
+    struct host_seat *seats = memory_zeroed(topology->host_count, sizeof(*seats));
+    uint32_t *port_counts = memory_zeroed(topology->host_count, sizeof(*port_counts));
+    bool fits = true;
+
+    for (uint32_t host = 0; host < topology->host_count; host++)
+        seats[host].node = host;
+    for (size_t job = 0; job < workload->jobs.count; job++)
+        for (size_t i = 0; i < workload->jobs.items[job]->bonds.count; i++)
+            join(seats, workload->jobs.items[job]->bonds.items[i]);
+    for (uint32_t host = 0; host < topology->host_count && fits; host++) {
+        uint32_t node = find_root(seats, host);
+
+        seats[host] = (struct host_seat){node, (uint16_t)port_counts[node]};
+        port_counts[node] += topology->nodes[host].port_count;
+        fits = port_counts[node] <= UINT16_MAX;
+    }
+    free(port_counts);
+    if (fits)
+        return seats;
+    free(seats);
+    error_set(error, ERROR_BAD_INPUT,
+              "the workload's triggers tie together hosts with more than 65,535 ports in all");
+    return NULL;
+}
+
+const struct program_port *hosts_facing_port(const struct host_setup *setup, uint32_t host,
+                                             uint32_t port)
+{
+    const struct topology_port *link = topology_port(setup->topology, host, port);
+
+    return &setup->tables[link->peer - setup->topology->host_count]
+                ->program->ports.items[link->peer_port];
+}
+
+/* Lists the nodes, and says where each host's ports lie. Returns how many ports there are. */
+static uint32_t lay_out(struct hosts *hosts)
+{
+    const struct topology *topology = hosts->setup->topology;
+    const struct host_seat *seats = hosts->setup->seats;
+    uint32_t *index = memory_zeroed(topology->host_count, sizeof(*index));
+    uint32_t total = 0;
+
+    for (uint32_t host = 0; host < topology->host_count; host++)
+        index[seats[host].node] += topology->nodes[host].port_count;
+    for (uint32_t host = 0; host < topology->host_count; host++) {
+        if (seats[host].node != host) {
+            index[host] = index[seats[host].node] + seats[host].first_port;
+            continue;
+        }
+        ARRAY_PUSH(&hosts->nodes, (struct host_node){host, total, index[host], NULL});
+        total += index[host];
+        index[host] = total - index[host];
+    }
+    hosts->first_port_index = index;
+    return total;
+}
+
+static void make_port(struct hosts *hosts, uint32_t host, uint32_t port)
+{
+    const struct host_setup *setup = hosts->setup;
+    const struct topology_port *link = topology_port(setup->topology, host, port);
+    const struct program *facing = setup->tables[link->peer - setup->topology->host_count]->program;
+    uint32_t index = hosts->first_port_index[host] + port;
+
+    hosts->ports[index] = (struct host_port){
+        .pace = byte_time_of(link->rate_bps),
+        .rate_bps = link->rate_bps,
+        .profile = &facing->profiles.items[facing->ports.items[link->peer_port].profile],
+        .number = (uint16_t)(setup->seats[host].first_port + port),
+    };
+    hosts->links[index] = (struct link_end){link->delay_ps, link->peer, link->peer_port};
+    hosts->port_hosts[index] = host;
+}
+
+static void attach(struct hosts *hosts, const struct host_node *node)
+{
+    struct engine_node attached = {
+        .step = hosts->kind->step,
+        .state = node->state,
+        .links = hosts->links + node->first_port_index,
+    };
+
+    for (uint32_t port = 0; hosts->setup->tapped && port < node->port_count; port++)
+        attached.tapped |= hosts->setup->tapped[hosts->port_hosts[node->first_port_index + port]];
+    engine_attach(hosts->engine, node->id, &attached);
+}
+
+struct hosts *hosts_new(const struct host_setup *setup, struct engine *engine)
+{
+    const struct topology *topology = setup->topology;
+    struct hosts *hosts = memory_zeroed(1, sizeof(*hosts));
+
+    hosts->kind = setup->recording ? &frame_hosts : &roce_hosts;
+    hosts->setup = setup;
+    hosts->engine = engine;
+    hosts->ledger.first_send = TIME_NEVER;
+    hosts->ledger.jobs = memory_zeroed(setup->workload->jobs.count, sizeof(struct job_ledger));
+    for (size_t job = 0; job < setup->workload->jobs.count; job++)
+        hosts->ledger.jobs[job].first_send = TIME_NEVER;
+
+    uint32_t port_count = lay_out(hosts);
+
+    hosts->ports = memory_zeroed(port_count, sizeof(*hosts->ports));
+    hosts->links = memory_zeroed(port_count, sizeof(*hosts->links));
+    hosts->port_hosts = memory_zeroed(port_count, sizeof(*hosts->port_hosts));
+    for (uint32_t host = 0; host < topology->host_count; host++)
+        for (uint32_t port = 0; port < topology->nodes[host].port_count; port++)
+            make_port(hosts, host, port);
+    hosts->kind->create(hosts);
+    for (size_t i = 0; i < hosts->nodes.count; i++)
+        attach(hosts, &hosts->nodes.items[i]);
+    return hosts;
+}
+
+void hosts_free(struct hosts *hosts)
+{
+    for (size_t i = 0; i < hosts->nodes.count; i++)
+        hosts->kind->destroy(hosts->nodes.items[i].state);
+    free(hosts->ledger.jobs);
+    free(hosts->ledger.finished.items);
+    free(hosts->nodes.items);
+    free(hosts->ports);
+    free(hosts->links);
+    free(hosts->port_hosts);
+    free(hosts->first_port_index);
+    free(hosts);
+}
+
+uint32_t hosts_at_port(const struct hosts *hosts, uint32_t node, uint16_t port)
+{
+    return hosts->port_hosts[hosts->first_port_index[node] + port];
+}
+
+bool hosts_have_timer(const struct hosts *hosts)
+{
+    for (size_t i = 0; i < hosts->nodes.count; i++)
+        if (hosts->kind->has_timer(hosts->nodes.items[i].state))
+            return true;
+    return false;
+}
+
+void hosts_describe_waits(const struct hosts *hosts, struct warnings *waits, size_t limit)
+{
+    for (size_t i = 0; i < hosts->nodes.count && waits->lines.count < limit; i++)
+        hosts->kind->describe_waits(hosts->nodes.items[i].state, waits, limit);
+}
+
+void hosts_release(struct hosts *hosts, uint32_t job)
+{
+    for (size_t i = 0; i < hosts->nodes.count; i++)
+        if (hosts->kind->release(hosts->nodes.items[i].state, job, hosts->engine->now))
+            engine_wake(hosts->engine, hosts->nodes.items[i].id, hosts->engine->now);
+}
+
+void hosts_read_port(const struct hosts *hosts, uint32_t host, uint32_t port,
+                     struct port_counters *counters)
+{
+    const struct host_port *state = &hosts->ports[hosts->first_port_index[host] + port];
+
+    *counters = (struct port_counters){
+        .paused_ps = (uint64_t)pause_total(&state->pause, hosts->engine->now),
+        .queues = {{.tx_packets = state->tx_packets, .tx_bytes = state->tx_bytes}},
+    };
+}

@@ -1,0 +1,43 @@
+/* What the hosts of one engine have done. They write it; the run reads it between windows. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "base/time.h"
+
+struct finished_message {
+    time_ps start;
+    time_ps end;
+    uint64_t bytes;
+    uint64_t trail;    /* of its first packet */
+    uint64_t sequence; /* among its source's messages */
+    uint32_t source;
+    uint32_t destination;
+    uint32_t job;
+};
+
+struct job_ledger {
+    time_ps first_send; /* of the present phase */
+    time_ps last_halt;  /* when a stream last ended or came to a barrier */
+    uint32_t running;   /* streams that have done neither */
+    uint32_t at_barrier;
+    uint64_t messages_started;
+};
+
+struct ledger {
+    uint64_t sent;
+    uint64_t delivered;
+    uint64_t reordered;
+    uint64_t retransmitted;
+    uint64_t cnps;
+    uint64_t work_done; /* foreground bytes acknowledged, or recorded frames sent */
+    uint64_t streams_left; /* of the foreground */
+    time_ps first_send;    /* of the foreground */
+    time_ps last_delivery; /* of a recorded frame */
+    time_ps frames_ideal;  /* when recorded frames would all be across, held by no switch */
+    bool gave_up;          /* a foreground queue pair is out of retries */
+    bool phase_ended;      /* some job has no stream running */
+    struct job_ledger *jobs;
+    ARRAY(struct finished_message) finished; /* since the run last emptied it */
+};

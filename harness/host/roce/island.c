@@ -1,0 +1,205 @@
+/* RoCE hosts as nodes: making them, and handing each arrival and timer to its owner. */
+#include "host/roce/island.h"
+
+#include <assert.h>
+
+static void run_timer(struct island *island, struct appointment due)
+{
+    uint64_t index = due.token >> TIMER_BITS;
+
+    switch ((enum island_timer)(due.token & ((1U << TIMER_BITS) - 1))) {
+    case TIMER_PORT_FREE:
+        port_transmit(island, &island->ports[index], due.time);
+        break;
+    case TIMER_PAUSE_ENDS:
+        if (island->ports[index].pause_timer_at == due.time)
+            island->ports[index].pause_timer_at = TIME_NEVER;
+        port_follow_pauses(island, &island->ports[index], due.time);
+        break;
+    case TIMER_PACE:
+        if (island->senders.items[index]->state == SENDER_PACED)
+            port_add_sender(island, island->senders.items[index], due.time);
+        break;
+    case TIMER_RETRY:
+        sender_retry_timer(island, island->senders.items[index], due.time);
+        break;
+    default:
+        stream_make_ready(island, &island->streams.items[index]);
+        streams_run(island, due.time);
+    }
+}
+
+static inline void run_timers(struct island *island, time_ps until)
+{
+    while (island->next_due < until) {
+        run_timer(island, agenda_take(&island->agenda));
+        island->next_due = agenda_next(&island->agenda);
+    }
+}
+
+static inline void receive(struct island *island, const struct packet *packet, time_ps now)
+{
+    struct nic_port *port = &island->ports[packet->port];
+
+    if (packet->kind == PACKET_PAUSE) {
+        pause_obey(&port->link->pause, packet, UINT8_MAX, port->link->pace, now);
+        port_follow_pauses(island, port, now);
+    } else if (packet->kind == PACKET_IPV4) {
+        island->ledger->delivered++;
+        if (packet->flags & PACKET_DATA)
+            receiver_take(island, port, packet, now);
+        else
+            sender_take_reply(island, packet, now);
+        if (island->first_ready)
+            streams_run(island, now);
+    }
+}
+
+static time_ps step(void *state, const struct timed_packet *arrivals, size_t count, time_ps until)
+{
+    struct island *island = state;
+
+    for (size_t i = 0; i < count; i++) {
+        run_timers(island, arrivals[i].time + 1);
+        receive(island, arrivals[i].packet, arrivals[i].time);
+        outbox_consume(island->out, arrivals[i].packet);
+    }
+    run_timers(island, until);
+    return island->next_due;
+}
+
+static void make_nics(struct island *island, struct hosts *hosts, const struct host_node *node)
+{
+    const struct topology *topology = hosts->setup->topology;
+
+    for (uint32_t port = 0; port < node->port_count;) {
+        uint32_t host = hosts->port_hosts[node->first_port_index + port];
+        struct nic nic = {
+            .ports = island->ports + port,
+            .port_count = topology->nodes[host].port_count,
+            .host = host,
+            .address = topology->nodes[host].address,
+        };
+
+        ARRAY_PUSH(&island->nics, nic);
+        port += nic.port_count;
+    }
+    for (struct nic *nic = island->nics.items; nic < island->nics.items + island->nics.count; nic++)
+        for (uint32_t port = 0; port < nic->port_count; port++)
+            nic->ports[port] = (struct nic_port){
+                .link = &hosts->ports[hosts->first_port_index[nic->host] + port],
+                .nic = nic,
+                .pause_timer_at = TIME_NEVER,
+            };
+}
+
+static struct island *make_island(struct hosts *hosts, const struct host_node *node,
+                                  const struct congestion_control *congestion)
+{
+    struct island *island = memory_zeroed(1, sizeof(*island));
+
+    island->next_due = TIME_NEVER;
+    island->out = &hosts->engine->out;
+    island->ledger = &hosts->ledger;
+    island->setup = hosts->setup;
+    island->spec = &hosts->setup->scenario->nic;
+    island->congestion = congestion;
+    island->port_count = node->port_count;
+    island->ports = memory_zeroed(node->port_count, sizeof(*island->ports));
+    make_nics(island, hosts, node);
+    return island;
+}
+
+static void add_stream(struct island *island, uint32_t job, const struct stream *stream)
+{
+    bool foreground = !island->setup->workload->jobs.items[job]->background;
+
+    island_add_timer(island, TIMER_STREAM, island->streams.count, 0);
+    ARRAY_PUSH(&island->streams, (struct running_stream){
+                                     .stream = *stream,
+                                     .nic = island_nic(island, stream->host),
+                                     .job = job,
+                                     .state = STREAM_SLEEPING,
+                                 });
+    island->ledger->jobs[job].running++;
+    island->ledger->streams_left += foreground;
+    island->out->unfinished += foreground;
+}
+
+static void create(struct hosts *hosts)
+{
+    const struct host_setup *setup = hosts->setup;
+    struct error error;
+    const struct congestion_control *congestion =
+        congestion_find(setup->scenario->nic.congestion_control, &error);
+    struct island **by_id = memory_zeroed(setup->topology->host_count, sizeof(struct island *));
+
+    assert(congestion);
+    for (struct host_node *node = hosts->nodes.items;
+         node < hosts->nodes.items + hosts->nodes.count; node++)
+        node->state = by_id[node->id] = make_island(hosts, node, congestion);
+    for (uint32_t index = 0; index < setup->workload->jobs.count; index++) {
+        const struct job *job = setup->workload->jobs.items[index];
+
+        for (size_t i = 0; i < job->streams.count; i++)
+            add_stream(by_id[setup->seats[job->streams.items[i].host].node], index,
+                       &job->streams.items[i]);
+    }
+    free(by_id);
+}
+
+static void destroy(void *state)
+{
+    struct island *island = state;
+
+    for (struct nic_port *port = island->ports; port < island->ports + island->port_count; port++)
+        for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
+            while (port->priorities[priority].replies.head)
+                packet_free(&island->out->pool,
+                            packet_queue_pop(&port->priorities[priority].replies));
+    for (size_t i = 0; i < island->senders.count; i++)
+        sender_free(island->senders.items[i]);
+    for (size_t i = 0; i < island->receivers.count; i++)
+        free(island->receivers.items[i]);
+    for (size_t i = 0; i < island->nics.count; i++) {
+        map_free(&island->nics.items[i].receivers);
+        map_free(&island->nics.items[i].senders);
+        map_free(&island->nics.items[i].mailbox);
+        map_free(&island->nics.items[i].waiters);
+    }
+    agenda_free(&island->agenda);
+    free(island->senders.items);
+    free(island->receivers.items);
+    free(island->streams.items);
+    free(island->nics.items);
+    free(island->ports);
+    free(island);
+}
+
+static bool release(void *state, uint32_t job, time_ps now)
+{
+    struct island *island = state;
+    bool any = false;
+
+    for (size_t i = 0; i < island->streams.count; i++) {
+        struct running_stream *stream = &island->streams.items[i];
+
+        if (stream->job == job && stream->state == STREAM_AT_BARRIER) {
+            stream->state = STREAM_SLEEPING;
+            island->ledger->jobs[job].at_barrier--;
+            island->ledger->jobs[job].running++;
+            island_add_timer(island, TIMER_STREAM, i, now);
+            any = true;
+        }
+    }
+    return any;
+}
+
+const struct host_kind roce_hosts = {
+    .create = create,
+    .step = step,
+    .destroy = destroy,
+    .has_timer = island_has_timer,
+    .describe_waits = island_describe_waits,
+    .release = release,
+};

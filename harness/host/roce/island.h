@@ -1,0 +1,201 @@
+/*
+ * The inside of a node of RoCE hosts, shared by the files of this folder and by no one else. An
+ * island is one host, or several that signal one another. Each host has a NIC, whose senders and
+ * receivers are the two halves of reliable connections, and runs streams that post messages to it.
+ */
+#pragma once
+
+#include "host/congestion/congestion.h"
+#include "host/hosts.h"
+
+#define FIRST_QUEUE_PAIR 0x100
+#define INITIAL_TTL 64
+
+enum stream_state {
+    STREAM_READY,
+    STREAM_RECEIVING,
+    STREAM_SLEEPING,
+    STREAM_FLUSHING, /* before it goes on with `step`, which may be its end */
+    STREAM_AT_BARRIER,
+    STREAM_ENDED,
+};
+
+struct running_stream {
+    struct stream stream;
+    struct step step; /* the one that it waits in */
+    struct nic *nic;
+    struct running_stream *next; /* among those that are ready, or wait for the same thing */
+    uint32_t job;
+    uint32_t unacknowledged; /* messages */
+    enum stream_state state;
+    bool last_step_taken;
+};
+
+struct message {
+    struct running_stream *stream;
+    struct finished_message record;
+    uint32_t writes_left;
+};
+
+/* One RDMA WRITE: a message, or one queue pair's part of it. PSNs here never wrap. */
+struct write {
+    struct write *next;
+    struct message *message;
+    uint64_t first_psn;
+    uint64_t end_psn;
+    uint32_t bytes;
+    uint32_t tag;
+    uint16_t parts;
+    bool leads; /* its first packet is the message's first */
+};
+
+enum sender_state {
+    SENDER_IDLE,   /* nothing to send, or no window to send it in */
+    SENDER_QUEUED, /* for its turn at the port */
+    SENDER_PACED,  /* until `ready_at` */
+    SENDER_FAILED,
+};
+
+struct sender {
+    struct packet model; /* what all its packets have in common */
+    struct sender *next; /* at the port */
+    struct nic_port *port;
+    struct write *oldest; /* not yet acknowledged */
+    struct write *current;
+    struct write *newest;
+    uint64_t acknowledged_psn; /* each of these is the first PSN that is not */
+    uint64_t next_psn;
+    uint64_t sent_psn;
+    uint64_t requested_psn; /* ... covered by a request for an acknowledgement */
+    uint64_t posted_psn;
+    time_ps ready_at;
+    time_ps timeout_at; /* TIME_NEVER while no acknowledgement is owed */
+    uint32_t peer;
+    uint32_t index; /* among the island's senders */
+    uint32_t retries;
+    uint32_t packets_sent;
+    uint8_t state;
+    bool timer_set;
+    struct congestion congestion; /* last: the algorithm's own state goes on from it */
+};
+
+struct receiver {
+    uint64_t key;
+    uint64_t trail;      /* of the latest WRITE's first packet */
+    time_ps next_cnp_at;
+    uint32_t expected_psn;
+    uint32_t highest_order;
+    uint32_t messages_done;
+    uint32_t reply_digest;
+    uint32_t tag; /* of the WRITE that is coming in */
+    uint16_t job;
+    uint16_t parts;
+    bool nak_sent; /* for the present gap */
+};
+
+struct nic_port {
+    struct host_port *link;
+    struct nic *nic;
+    uint8_t senders_waiting; /* a bit per priority */
+    uint8_t replies_waiting;
+    uint8_t last_priority;
+    bool scheduled;
+    time_ps pause_timer_at;
+    struct {
+        struct sender *first;
+        struct sender *last;
+        struct packet_queue replies;
+    } priorities[PRIORITY_COUNT];
+};
+
+struct nic {
+    struct nic_port *ports;
+    uint32_t port_count;
+    uint32_t host;
+    uint32_t address;
+    uint64_t messages_posted;
+    struct receiver *last_receiver;
+    struct map receivers; /* from address and queue pair to an index in the island's */
+    struct map senders;   /* from a connection's key to the index of its first queue pair */
+    struct map mailbox;   /* from source, job and tag to how many have come unclaimed */
+    struct map waiters;   /* from the same to the index, from 1, of a stream that waits */
+};
+
+struct island {
+    struct agenda agenda;
+    time_ps next_due;
+    struct outbox *out;
+    struct ledger *ledger;
+    const struct nic_spec *spec;
+    const struct congestion_control *congestion;
+    struct nic_port *ports;
+    ARRAY(struct sender *) senders; /* a queue pair's number is FIRST_QUEUE_PAIR and its index */
+    ARRAY(struct receiver *) receivers;
+    struct running_stream *first_ready;
+    struct running_stream *last_ready;
+    ARRAY(struct running_stream) streams;
+    ARRAY(struct nic) nics;
+    uint32_t port_count;
+    const struct host_setup *setup;
+};
+
+/* An agenda token is one of these in its low bits, under the index of what it concerns. */
+enum island_timer {
+    TIMER_PORT_FREE,
+    TIMER_PAUSE_ENDS,
+    TIMER_PACE,
+    TIMER_RETRY,
+    TIMER_STREAM,
+    TIMER_BITS = 3,
+};
+
+static inline void island_add_timer(struct island *island, enum island_timer timer, uint64_t index,
+                                    time_ps time)
+{
+    agenda_add(&island->agenda, (struct appointment){time, .token = index << TIMER_BITS | timer});
+    island->next_due = time_min(island->next_due, time);
+}
+
+/* The NIC of one of the island's hosts. */
+static inline struct nic *island_nic(const struct island *island, uint32_t host)
+{
+    return island->ports[island->setup->seats[host].first_port].nic;
+}
+
+/* port.c: fair service at a port. */
+void port_add_sender(struct island *island, struct sender *sender, time_ps now);
+void port_add_reply(struct island *island, struct nic_port *port, struct packet *reply,
+                    time_ps now);
+void port_transmit(struct island *island, struct nic_port *port, time_ps now);
+void port_follow_pauses(struct island *island, struct nic_port *port, time_ps now);
+
+/* post.c: messages become WRITEs on queue pairs. */
+void nic_post(struct island *island, struct running_stream *stream, const struct step *step,
+              time_ps now);
+/* The oldest WRITE has been acknowledged, by a packet with that trail. */
+void nic_complete_write(struct island *island, struct sender *sender, uint64_t trail, time_ps now);
+void sender_free(struct sender *sender);
+
+/* sender.c: a queue pair's sending half. */
+/* Puts an idle sender in line at its port, if it has anything that it may send. */
+void sender_wake(struct island *island, struct sender *sender, time_ps now);
+/* Its turn has come: the packet to send, or NULL if it has none after all. */
+struct packet *sender_next_packet(struct island *island, struct sender *sender, time_ps now);
+void sender_take_reply(struct island *island, const struct packet *reply, time_ps now);
+void sender_retry_timer(struct island *island, struct sender *sender, time_ps now);
+
+/* receiver.c: its receiving half. */
+void receiver_take(struct island *island, struct nic_port *port, const struct packet *packet,
+                   time_ps now);
+
+/* streams.c: taking streams through their steps. */
+void stream_make_ready(struct island *island, struct running_stream *stream);
+void streams_run(struct island *island, time_ps now);
+/* One of a message's `parts` has come in whole. */
+void streams_take_write(struct island *island, struct nic *nic, uint32_t source, uint32_t job,
+                        uint32_t tag, uint16_t parts);
+void stream_message_acknowledged(struct island *island, struct running_stream *stream);
+
+/* waits.c: for a run that has stopped moving. */
+bool island_has_timer(const void *state);
+void island_describe_waits(const void *state, struct warnings *waits, size_t limit);

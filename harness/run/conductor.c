@@ -1,0 +1,143 @@
+#include "run/conductor.h"
+
+/*
+ * Where nothing moves for two whole pauses of the slowest link, nothing is about to. Background
+ * traffic can hold a queue up for longer, so with it the run waits as long as a NIC would.
+ */
+static time_ps quiet_time(const struct stage *stage)
+{
+    const struct topology *topology = stage->topology;
+    const struct nic_spec *nic = &stage->request->scenario->nic;
+    uint64_t slowest_bps = RATE_MAX_BPS;
+    time_ps quiet = 0;
+
+    for (uint32_t i = 0; i < topology->port_count; i++) {
+        if (topology->ports[i].rate_bps < slowest_bps)
+            slowest_bps = topology->ports[i].rate_bps;
+        quiet = time_max(quiet, 2 * topology->ports[i].delay_ps);
+    }
+    for (uint32_t node = topology->host_count; node < topology->node_count; node++)
+        quiet = time_max(quiet, 2 * topology->nodes[node].latency_ps);
+    quiet += time_for_bytes((uint64_t)2 * PFC_MAX_QUANTA * PFC_QUANTUM_BYTES, slowest_bps);
+    for (size_t job = 0; job < stage->workload.jobs.count; job++)
+        if (stage->workload.jobs.items[job]->background)
+            quiet = time_max(quiet, time_min(nic->timeout_ps, TIME_MAX / 8) * 8);
+    return time_min(quiet, TIME_MAX);
+}
+
+bool conductor_start(struct conductor *conductor, const struct stage *stage,
+                     const struct engine_hooks *hooks, struct error *error)
+{
+    const struct run_request *request = stage->request;
+
+    *conductor = (struct conductor){.stage = stage, .quiet_ps = quiet_time(stage)};
+    engine_init(&conductor->engine, request->seed, hooks);
+    conductor->engine.window_ps = stage->window_ps;
+    conductor->hosts = hosts_new(&stage->hosts, &conductor->engine);
+    conductor->phases = memory_zeroed(stage->workload.jobs.count, sizeof(*conductor->phases));
+    conductor->total_work =
+        request_plays_frames(request)
+            ? (double)recording_facts(request->recording)->frames * request->replay.loops
+            : (double)stage->ideal.bytes;
+    return message_log_open(&conductor->log, stage, error) &&
+           taps_open(&conductor->taps, stage, error);
+}
+
+static void end_phases(struct conductor *conductor)
+{
+    struct ledger *ledger = &conductor->hosts->ledger;
+
+    ledger->phase_ended = false;
+    for (uint32_t index = 0; index < conductor->stage->workload.jobs.count; index++) {
+        struct job_ledger *job = &ledger->jobs[index];
+        struct job_phases *phases = &conductor->phases[index];
+
+        if (job->running > 0 || phases->ended)
+            continue;
+        ARRAY_PUSH(&phases->times, job->last_halt - time_min(job->first_send, job->last_halt));
+        job->first_send = TIME_NEVER;
+        phases->ended = job->at_barrier == 0;
+        if (!phases->ended)
+            hosts_release(conductor->hosts, index);
+    }
+}
+
+static bool has_stalled(struct conductor *conductor, time_ps next)
+{
+    time_ps now = conductor->engine.now;
+
+    if (next == TIME_NEVER || conductor->hosts->ledger.gave_up)
+        return true;
+    if (now < conductor->last_move + conductor->quiet_ps || now < conductor->next_stall_check)
+        return false;
+    conductor->next_stall_check = now + conductor->quiet_ps;
+    return !hosts_have_timer(conductor->hosts);
+}
+
+static bool report_progress(const struct conductor *conductor, time_ps limit)
+{
+    const struct run_request *request = conductor->stage->request;
+    time_ps now = conductor->engine.now;
+    double by_time = (double)now / (double)limit;
+    double by_work = conductor->total_work > 0
+                         ? (double)conductor->hosts->ledger.work_done / conductor->total_work
+                         : 0;
+    double done = by_work > by_time ? by_work : by_time;
+
+    return !request->progress || request->progress(request->context, done < 1 ? done : 1, now);
+}
+
+static enum run_status judge(struct conductor *conductor, int64_t unfinished, time_ps next,
+                             time_ps limit)
+{
+    /* Once the work is done, only a stray duplicate or CNP can be stuck or cut short. */
+    bool work_is_done = conductor->hosts->ledger.streams_left == 0 &&
+                        !request_plays_frames(conductor->stage->request);
+
+    if (unfinished == 0 && !conductor->stage->endless)
+        return RUN_COMPLETED;
+    if (unfinished != 0 && has_stalled(conductor, next))
+        return work_is_done ? RUN_COMPLETED : RUN_STALLED;
+    if (next >= limit)
+        return work_is_done ? RUN_COMPLETED : RUN_TIME_LIMIT;
+    return report_progress(conductor, limit) ? RUN_GOING : RUN_INTERRUPTED;
+}
+
+time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere)
+{
+    struct engine *engine = &conductor->engine;
+    struct ledger *ledger = &conductor->hosts->ledger;
+    time_ps limit = time_min(conductor->stage->request->scenario->time_limit_ps, TIME_MAX);
+
+    message_log_add(&conductor->log, ledger->finished.items, ledger->finished.count);
+    ledger->finished.count = 0;
+    if (ledger->phase_ended)
+        end_phases(conductor);
+    conductor->last_move = time_max(engine->last_move, elsewhere.last_move);
+
+    time_ps next = time_min(engine_next(engine), elsewhere.next);
+
+    conductor->status =
+        judge(conductor, engine->out.unfinished + elsewhere.unfinished, next, limit);
+    if (conductor->status != RUN_GOING)
+        return TIME_NEVER;
+    return time_min(engine_window_end(engine, next), limit);
+}
+
+bool conductor_finish(struct conductor *conductor, struct error *error)
+{
+    return table_file_close(&conductor->log.table, error) && taps_close(&conductor->taps, error);
+}
+
+void conductor_free(struct conductor *conductor)
+{
+    struct error ignored;
+
+    for (size_t job = 0; job < conductor->stage->workload.jobs.count; job++)
+        free(conductor->phases[job].times.items);
+    free(conductor->phases);
+    taps_close(&conductor->taps, &ignored);
+    message_log_free(&conductor->log);
+    hosts_free(conductor->hosts);
+    engine_free(&conductor->engine);
+}

@@ -1,0 +1,167 @@
+#include "run/links.h"
+
+#include <inttypes.h>
+
+#include "base/csv.h"
+
+/* What one direction of a link carried. */
+struct link_row {
+    struct queue_counters sent;
+    uint64_t refused; /* dropped by the far end before it had a queue for them */
+    uint64_t paused_ps;
+    double queue_byte_ps;
+};
+
+struct survey {
+    const struct topology *topology;
+    struct fabric_totals *totals;
+    struct link_row *rows; /* by port of the topology; NULL when no file is kept */
+};
+
+static void note_port(struct survey *survey, uint32_t node, uint32_t port,
+                      const struct port_counters *counters)
+{
+    const struct topology *topology = survey->topology;
+    const struct topology_port *link = topology_port(topology, node, port);
+    struct queue_counters sent = port_counters_total(counters);
+    struct fabric_totals *totals = survey->totals;
+
+    totals->ecn_marked += sent.ecn_marked;
+    totals->pause_frames += counters->pause_frames_sent;
+    if (sent.peak_bytes > totals->peak_queue_bytes)
+        totals->peak_queue_bytes = sent.peak_bytes;
+    if (sent.queued_bytes > 0 && counters->paused_now)
+        ARRAY_PUSH(&totals->blocked, (struct blocked_port){node, port});
+    if (!survey->rows)
+        return;
+
+    struct link_row *row = &survey->rows[topology->nodes[node].first_port + port];
+
+    row->sent = sent;
+    row->paused_ps = counters->paused_ps;
+    row->queue_byte_ps = counters->queue_byte_ps;
+    survey->rows[topology->nodes[link->peer].first_port + link->peer_port].refused =
+        counters->rx_dropped;
+}
+
+/* Uplinks of different rates are compared by the share of their rate that they carried. */
+static void note_uplinks(struct survey *survey, uint32_t node,
+                         const struct switch_counters *counters)
+{
+    const struct topology *topology = survey->topology;
+    double busiest = 0;
+    double bytes = 0;
+    double rates = 0;
+    uint32_t count = 0;
+
+    for (uint32_t port = 0; port < counters->port_count; port++) {
+        const struct topology_port *link = topology_port(topology, node, port);
+        double sent = (double)port_counters_total(&counters->ports[port]).tx_bytes;
+
+        if (topology->nodes[link->peer].tier <= topology->nodes[node].tier)
+            continue;
+        count++;
+        bytes += sent;
+        rates += (double)link->rate_bps;
+        survey->totals->idle_uplinks += sent == 0;
+        if (sent / (double)link->rate_bps > busiest)
+            busiest = sent / (double)link->rate_bps;
+    }
+    if (count == 0)
+        return;
+    survey->totals->uplinks += count;
+    survey->totals->busiest_uplink_bytes += busiest * rates / count;
+    survey->totals->mean_uplink_bytes += bytes / count;
+}
+
+static void note_switch(struct survey *survey, uint32_t node,
+                        const struct switch_counters *counters)
+{
+    struct switch_totals *sum = &survey->totals->switches;
+
+    sum->data_hops += counters->totals.data_hops;
+    sum->path_choices += counters->totals.path_choices;
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++) {
+        if (sum->lossless_drops[reason] == 0)
+            survey->totals->first_lossless_drop[reason] = node;
+        sum->drops[reason] += counters->totals.drops[reason];
+        sum->lossless_drops[reason] += counters->totals.lossless_drops[reason];
+    }
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS; i++)
+        sum->policy[i] += counters->totals.policy[i];
+    for (uint32_t port = 0; port < counters->port_count; port++)
+        note_port(survey, node, port, &counters->ports[port]);
+    if (survey->topology->nodes[node].tier == 1)
+        note_uplinks(survey, node, counters);
+}
+
+static void write_row(FILE *out, const char *from, const char *to, const struct link_row *row,
+                      time_ps duration)
+{
+    csv_write_text(out, from);
+    fputc(',', out);
+    csv_write_text(out, to);
+    fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%.1f,%" PRIu64 ",%.3f,%" PRIu64 "\n",
+            row->sent.tx_bytes, row->sent.tx_packets, row->sent.peak_bytes,
+            duration > 0 ? row->queue_byte_ps / (double)duration : 0, row->sent.ecn_marked,
+            time_to_us((time_ps)row->paused_ps), row->sent.dropped + row->refused);
+}
+
+static bool write_table(const struct survey *survey, const char *folder, time_ps duration,
+                        struct error *error)
+{
+    const struct topology *topology = survey->topology;
+    struct table_file table;
+    bool opened = table_file_open(&table, folder, "links.csv",
+                                  "from,to,bytes,packets,peak_queue_bytes,mean_queue_bytes,"
+                                  "ecn_marked,paused_us,dropped",
+                                  error);
+
+    for (const struct topology_node *node = topology->nodes;
+         opened && node < topology->nodes + topology->node_count; node++)
+        for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++)
+            write_row(table.out, node->name, topology->nodes[topology->ports[i].peer].name,
+                      &survey->rows[i], duration);
+    return table_file_close(&table, error) && opened;
+}
+
+static bool visit_nodes(struct survey *survey, const struct hosts *hosts,
+                        const struct counter_source *source, struct error *error)
+{
+    const struct topology *topology = survey->topology;
+
+    for (uint32_t host = 0; survey->rows && host < topology->host_count; host++) {
+        for (uint32_t port = 0; port < topology->nodes[host].port_count; port++) {
+            struct port_counters counters;
+
+            hosts_read_port(hosts, host, port, &counters);
+            note_port(survey, host, port, &counters);
+        }
+    }
+    for (uint32_t node = topology->host_count; node < topology->node_count; node++) {
+        struct switch_counters counters;
+
+        if (!source->read(source->context, node, &counters, error))
+            return false;
+        note_switch(survey, node, &counters);
+        free(counters.ports);
+    }
+    return true;
+}
+
+bool links_survey(const struct conductor *conductor, const struct counter_source *source,
+                  time_ps duration, struct fabric_totals *totals, struct error *error)
+{
+    const char *folder = conductor->stage->request->folder;
+    struct survey survey = {.topology = conductor->stage->topology, .totals = totals};
+
+    *totals = (struct fabric_totals){0};
+    if (folder)
+        survey.rows = memory_zeroed(survey.topology->port_count, sizeof(*survey.rows));
+
+    bool done = visit_nodes(&survey, conductor->hosts, source, error) &&
+                (!survey.rows || write_table(&survey, folder, duration, error));
+
+    free(survey.rows);
+    return done;
+}

@@ -1,0 +1,70 @@
+#include "run/path.h"
+
+#include "wire/roce.h"
+
+bool path_from_trail(struct path *path, const struct topology *topology, uint32_t destination,
+                     uint64_t trail)
+{
+    struct path_link backwards[PATH_MAX_LINKS];
+    uint32_t node = destination;
+
+    path->count = 0;
+    do {
+        unsigned bits = trail_bits(topology->nodes[node].port_count);
+        uint16_t port = (uint16_t)(trail & ((1U << bits) - 1));
+
+        if (trail == 0 || path->count == PATH_MAX_LINKS || port >= topology->nodes[node].port_count)
+            return false;
+        backwards[path->count++] = (struct path_link){node, port};
+        node = topology_port(topology, node, port)->peer;
+        trail >>= bits;
+    } while (node >= topology->host_count);
+    for (size_t i = 0; i < path->count; i++)
+        path->links[i] = backwards[path->count - 1 - i];
+    return true;
+}
+
+char *path_text(const struct path *path, const struct topology *topology)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = memory_checked(open_memstream(&text, &length));
+
+    for (size_t i = 0; i + 1 < path->count; i++)
+        fprintf(out, "%s%s", i ? " " : "", topology->nodes[path->links[i].node].name);
+    fclose(out);
+    return memory_checked(text);
+}
+
+static uint64_t wire_bytes(uint64_t payload)
+{
+    return (payload + 3) / 4 * 4 + ROCE_OVERHEAD_BYTES + WIRE_OVERHEAD_BYTES;
+}
+
+/*
+ * The first packet leads the way as far as the link that holds the message longest; all of it
+ * crosses that link; and the last packet finishes the journey alone.
+ */
+time_ps path_message_time(const struct path *path, const struct topology *topology, uint64_t bytes,
+                          uint32_t mtu)
+{
+    uint64_t full_packets = bytes ? (bytes - 1) / mtu : 0;
+    uint64_t first = wire_bytes(full_packets ? mtu : bytes) + RETH_BYTES;
+    uint64_t last = full_packets ? wire_bytes(bytes - full_packets * mtu) : first;
+    uint64_t all = full_packets ? full_packets * wire_bytes(mtu) + RETH_BYTES + last : first;
+    time_ps first_is_across = 0;
+    time_ps all_is_across = 0;
+    time_ps waiting = 0;
+
+    for (size_t i = 0; i < path->count; i++) {
+        const struct topology_port *link =
+            topology_port(topology, path->links[i].node, path->links[i].port);
+
+        all_is_across = time_max(first_is_across + time_for_bytes(all, link->rate_bps),
+                                 all_is_across + time_for_bytes(last, link->rate_bps));
+        first_is_across += time_for_bytes(first, link->rate_bps);
+        waiting += 2 * (link->delay_ps + topology->nodes[path->links[i].node].latency_ps) +
+                   time_for_bytes(ROCE_ACK_FRAME_BYTES + WIRE_OVERHEAD_BYTES, link->rate_bps);
+    }
+    return all_is_across + waiting;
+}

@@ -1,0 +1,24 @@
+/* The way that a packet went, recovered from its trail. */
+#pragma once
+
+#include "topology/topology.h"
+
+#define PATH_MAX_LINKS 64
+
+/* Each link is named by its far end: the node that it reaches, and the port there. */
+struct path {
+    struct path_link {
+        uint32_t node;
+        uint16_t port;
+    } links[PATH_MAX_LINKS];
+    size_t count;
+};
+
+/* False if the way was too long for a trail to hold. */
+bool path_from_trail(struct path *path, const struct topology *topology, uint32_t destination,
+                     uint64_t trail);
+/* The switches' names, joined by spaces. The caller frees it. */
+char *path_text(const struct path *path, const struct topology *topology);
+/* How long one WRITE takes with the path to itself, until its last acknowledgement is back. */
+time_ps path_message_time(const struct path *path, const struct topology *topology, uint64_t bytes,
+                          uint32_t mtu);

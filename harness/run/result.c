@@ -1,0 +1,213 @@
+#include "run/result.h"
+
+#include "base/units.h"
+#include "host/frame_host.h"
+#include "run/deadlock.h"
+
+#define MAX_WAITS_NAMED 5
+
+static json_t *json_us(time_ps time)
+{
+    return json_real(time_to_us(time));
+}
+
+static json_t *json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+static json_t *times_json(const struct histogram *times)
+{
+    return json_pack("{so so so so so}", "min", json_us(times->min), "mean",
+                     json_us(histogram_mean(times)), "p50",
+                     json_us(histogram_percentile(times, 0.5)), "p99",
+                     json_us(histogram_percentile(times, 0.99)), "max", json_us(times->max));
+}
+
+/* When the work ended or, if it did not, when the run stopped waiting for it. */
+static time_ps end_of_run(const struct conductor *conductor)
+{
+    const struct stage *stage = conductor->stage;
+
+    if (conductor->status == RUN_TIME_LIMIT || stage->endless)
+        return time_min(stage->request->scenario->time_limit_ps,
+                        conductor->status == RUN_INTERRUPTED ? conductor->engine.now : TIME_MAX);
+    if (conductor->status == RUN_INTERRUPTED)
+        return conductor->engine.now;
+    if (conductor->status == RUN_STALLED)
+        return conductor->last_move;
+    return time_max(conductor->hosts->ledger.last_delivery, conductor->log.foreground.last_end);
+}
+
+static time_ps completion_time(const struct conductor *conductor)
+{
+    time_ps end = end_of_run(conductor);
+
+    return conductor->stage->endless ? end : end - time_min(conductor->hosts->ledger.first_send, end);
+}
+
+static json_t *workload_json(const struct conductor *conductor, size_t index)
+{
+    const struct job *job = conductor->stage->workload.jobs.items[index];
+    const struct message_totals *totals = &conductor->log.jobs[index];
+    bool finished = conductor->phases[index].ended || job->streams.count == 0;
+    time_ps end = finished || job->background ? totals->last_end : end_of_run(conductor);
+    time_ps start = totals->times.count ? totals->first_start
+                                        : time_min(conductor->hosts->ledger.jobs[index].first_send, end);
+
+    return json_pack("{ss so so sb sb so so so}", "name", job->name, "time_us",
+                     json_us(end - start), "ideal_us",
+                     json_us(conductor->stage->ideals[index].time_ps), "background",
+                     job->background, "completed", finished, "messages",
+                     json_count(totals->times.count), "bytes", json_count(totals->bytes),
+                     "message_time_us", times_json(&totals->times));
+}
+
+static void add_collectives(json_t *list, const struct job *job, const struct job_phases *ended)
+{
+    for (size_t i = 0; i < job->collective.phases.count && i < ended->times.count; i++) {
+        const struct collective_phase *phase = &job->collective.phases.items[i];
+        double time_us = time_to_us(ended->times.items[i] - phase->compute_ps) / phase->iterations;
+        double algbw = time_us > 0 ? (double)phase->size_bytes / time_us / 1000 : 0;
+
+        json_array_append_new(
+            list, json_pack("{ss ss ss? so so so sf sf sf}", "name", job->name, "kind",
+                            job->collective.kind, "algorithm", job->collective.algorithm,
+                            "size_bytes", json_count(phase->size_bytes), "ranks",
+                            json_count(job->collective.ranks), "iterations",
+                            json_count(phase->iterations), "time_us", time_us, "algbw_GBps", algbw,
+                            "busbw_GBps", algbw * job->collective.bus_factor));
+    }
+}
+
+static void add_work(json_t *run, const struct conductor *conductor)
+{
+    const struct stage *stage = conductor->stage;
+    const struct message_totals *totals = &conductor->log.foreground;
+    json_t *workloads = json_array();
+    json_t *collectives = json_array();
+
+    for (size_t index = 0; index < stage->workload.jobs.count; index++) {
+        json_array_append_new(workloads, workload_json(conductor, index));
+        if (stage->workload.jobs.items[index]->collective.kind)
+            add_collectives(collectives, stage->workload.jobs.items[index],
+                            &conductor->phases[index]);
+    }
+    json_object_set_new(run, "workloads", workloads);
+    json_object_set_new(run, "messages",
+                        json_pack("{so so so so so}", "count", json_count(stage->ideal.messages),
+                                  "completed", json_count(totals->times.count), "bytes",
+                                  json_count(totals->bytes), "scale_out_bytes",
+                                  json_count(totals->bytes), "time_us", times_json(&totals->times)));
+    json_object_set_new(run, "collectives", collectives);
+}
+
+static void add_packets(json_t *run, const struct ledger *ledger, const struct fabric_totals *totals)
+{
+    uint64_t dropped = 0;
+
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        dropped += totals->switches.drops[reason];
+    json_object_set_new(
+        run, "packets",
+        json_pack("{so so so so so so so}", "sent", json_count(ledger->sent), "delivered",
+                  json_count(ledger->delivered), "dropped", json_count(dropped), "ecn_marked",
+                  json_count(totals->ecn_marked), "reordered", json_count(ledger->reordered),
+                  "retransmitted", json_count(ledger->retransmitted), "data_hops",
+                  json_count(totals->switches.data_hops)));
+    json_object_set_new(run, "drops", drops_to_json(totals->switches.drops));
+    json_object_set_new(run, "peak_queue_bytes", json_count(totals->peak_queue_bytes));
+    json_object_set_new(run, "pause_frames", json_count(totals->pause_frames));
+    json_object_set_new(run, "cnps", json_count(ledger->cnps));
+}
+
+static void add_routing(json_t *run, const struct stage *stage, const struct fabric_totals *totals)
+{
+    double mean = totals->mean_uplink_bytes;
+
+    json_object_set_new(run, "path_choices", json_count(totals->switches.path_choices));
+    json_object_set_new(run, "policy_counters",
+                        policy_counters_to_json(totals->switches.policy, stage->tables[0]->policy));
+    json_object_set_new(run, "uplinks",
+                        json_pack("{so so sf}", "count", json_count(totals->uplinks), "idle",
+                                  json_count(totals->idle_uplinks), "imbalance",
+                                  mean > 0 ? totals->busiest_uplink_bytes / mean : 1));
+}
+
+static void warn_of_lossless_drops(struct warnings *warnings, const struct topology *topology,
+                                   const struct fabric_totals *totals)
+{
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        if (totals->switches.lossless_drops[reason])
+            warnings_add(warnings, "%s packets of a lossless class were dropped (%s), at %s for one, "
+                                   "because %s",
+                         format_count(totals->switches.lossless_drops[reason]).text,
+                         drop_descriptions[reason].name,
+                         topology->nodes[totals->first_lossless_drop[reason]].name,
+                         drop_descriptions[reason].cause);
+}
+
+static json_t *warnings_json(const struct conductor *conductor, const struct fabric_totals *totals,
+                             const char *cycle)
+{
+    const struct warnings *earlier = &conductor->stage->warnings;
+    struct warnings warnings = {0};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < earlier->lines.count; i++)
+        warnings_add(&warnings, "%s", earlier->lines.items[i]);
+    warn_of_lossless_drops(&warnings, conductor->stage->topology, totals);
+    if (cycle)
+        warnings_add(&warnings, "PFC deadlock: each of these ports is paused by the next: %s", cycle);
+    if (conductor->status == RUN_STALLED)
+        hosts_describe_waits(conductor->hosts, &warnings, warnings.lines.count + MAX_WAITS_NAMED);
+    for (size_t i = 0; i < warnings.lines.count; i++)
+        json_array_append_new(list, json_string(warnings.lines.items[i]));
+    warnings_free(&warnings);
+    return list;
+}
+
+static json_t *make_run(const struct conductor *conductor, const struct fabric_totals *totals)
+{
+    static const char *const statuses[] = {
+        [RUN_COMPLETED] = "completed",
+        [RUN_STALLED] = "stalled",
+        [RUN_TIME_LIMIT] = "time_limit",
+        [RUN_INTERRUPTED] = "interrupted",
+    };
+    const struct stage *stage = conductor->stage;
+    const struct run_request *request = stage->request;
+    const struct ledger *ledger = &conductor->hosts->ledger;
+    bool frames = request_plays_frames(request);
+    char *cycle = conductor->status == RUN_STALLED ? deadlock_cycle(stage->topology, totals) : NULL;
+    json_t *run = json_pack(
+        "{ss so ss ss so so}", "policy", request->scenario->routing.policy, "seed",
+        json_count(request->seed), "clock", request->live ? "live" : "virtual", "status",
+        cycle ? "deadlocked" : statuses[conductor->status], "completion_us",
+        json_us(completion_time(conductor)), "ideal_us",
+        json_us(frames ? ledger->frames_ideal : stage->ideal.time_ps));
+
+    if (frames && !request->replay.topspeed)
+        json_object_set_new(
+            run, "recorded_us",
+            json_us((time_ps)frame_host_span_ps(request->recording, &request->replay)));
+    add_packets(run, ledger, totals);
+    add_routing(run, stage, totals);
+    add_work(run, conductor);
+    json_object_set_new(run, "warnings", warnings_json(conductor, totals, cycle));
+    free(cycle);
+    return run;
+}
+
+json_t *result_build(struct conductor *conductor, const struct counter_source *source,
+                     struct error *error)
+{
+    struct fabric_totals totals = {0};
+    json_t *run = NULL;
+
+    if (conductor_finish(conductor, error) &&
+        links_survey(conductor, source, completion_time(conductor), &totals, error))
+        run = make_run(conductor, &totals);
+    free(totals.blocked.items);
+    return run;
+}

@@ -1,0 +1,46 @@
+/*
+ * All that is fixed before a run starts, on either clock: the switches' tables, the jobs, and where
+ * the hosts sit. It does not change after it is built, so any thread may read it.
+ */
+#pragma once
+
+#include "host/hosts.h"
+#include "run/run.h"
+
+struct stage {
+    const struct run_request *request;
+    const struct topology *topology;
+    struct switch_tables **tables;
+    uint32_t switch_count;
+    struct workload workload;
+    struct job_ideal *ideals; /* by job */
+    struct job_ideal ideal;
+    bool endless; /* it has only background traffic, and runs until its time limit */
+    struct host_seat *seats;
+    bool *tapped; /* by node */
+    struct host_setup hosts;
+    time_ps window_ps;
+    struct warnings warnings;
+};
+
+/* The stage is to be freed also when this fails. */
+bool stage_build(struct stage *stage, const struct run_request *request, struct error *error);
+void stage_free(struct stage *stage);
+
+static inline bool request_plays_frames(const struct run_request *request)
+{
+    return request->recording && recording_facts(request->recording)->mode == REPLAY_FRAMES;
+}
+
+static inline const struct program *stage_program(const struct stage *stage, uint32_t node)
+{
+    return stage->tables[node - stage->topology->host_count]->program;
+}
+
+/* Where a port of the topology leads, among the engine's nodes. */
+struct link_end stage_link(const struct stage *stage, uint32_t node, uint32_t port);
+/*
+ * Writes a packet's frame, from its fields or its spool, and returns where in `room` it starts.
+ */
+const uint8_t *stage_frame(const struct stage *stage, const struct packet *packet,
+                           const struct link_header *header, uint8_t room[FRAME_ROOM_BYTES]);

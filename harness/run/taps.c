@@ -1,0 +1,75 @@
+#include "run/taps.h"
+
+#include <sys/resource.h>
+
+#include "capture/writer.h"
+
+/* Capturing every host of a large fabric takes more files than the usual soft limit. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+bool taps_open(struct taps *taps, const struct stage *stage, struct error *error)
+{
+    const struct topology *topology = stage->topology;
+
+    taps->stage = stage;
+    taps->writers = memory_zeroed(topology->node_count, sizeof(struct capture_writer *));
+    if (stage->request->captured_count)
+        allow_many_files();
+    for (uint32_t node = 0; node < topology->node_count; node++) {
+        if (!stage->tapped[node])
+            continue;
+
+        char *path = text_format("%s/%s.pcap", stage->request->folder, topology->nodes[node].name);
+
+        taps->writers[node] = capture_writer_open(path, error);
+        free(path);
+        if (!taps->writers[node])
+            return false;
+    }
+    return true;
+}
+
+bool taps_close(struct taps *taps, struct error *error)
+{
+    bool written = true;
+
+    for (uint32_t node = 0; taps->writers && node < taps->stage->topology->node_count; node++)
+        if (taps->writers[node])
+            written &= capture_writer_close(taps->writers[node], error);
+    free(taps->writers);
+    taps->writers = NULL;
+    return written;
+}
+
+void taps_write_frame(struct taps *taps, uint32_t node, const uint8_t *frame, uint32_t length,
+                      time_ps time)
+{
+    if (taps->writers[node])
+        capture_write(taps->writers[node], time, frame, length);
+}
+
+void taps_write_packet(struct taps *taps, uint32_t node, uint32_t port, const struct packet *packet,
+                       time_ps time)
+{
+    const struct stage *stage = taps->stage;
+    uint8_t room[FRAME_ROOM_BYTES];
+
+    if (!taps->writers[node])
+        return;
+
+    struct link_header header =
+        node < stage->topology->host_count
+            ? port_header_out(hosts_facing_port(&stage->hosts, node, port))
+            : port_header_in(&stage_program(stage, node)->ports.items[port]);
+
+    capture_write(taps->writers[node], time, stage_frame(stage, packet, &header, room),
+                  packet->length);
+}

@@ -1,0 +1,19 @@
+/* The pcap files of a run's captured nodes. They belong to one thread. */
+#pragma once
+
+#include "run/stage.h"
+
+struct taps {
+    const struct stage *stage;
+    struct capture_writer **writers; /* by node; NULL where none is captured */
+};
+
+/* The taps are to be closed also when this fails. */
+bool taps_open(struct taps *taps, const struct stage *stage, struct error *error);
+bool taps_close(struct taps *taps, struct error *error);
+
+/* Both do nothing for a node that is not captured. */
+void taps_write_frame(struct taps *taps, uint32_t node, const uint8_t *frame, uint32_t length,
+                      time_ps time);
+void taps_write_packet(struct taps *taps, uint32_t node, uint32_t port, const struct packet *packet,
+                       time_ps time);
