@@ -120,6 +120,9 @@ uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t number)
         uint64_t used = port->ingress[__builtin_ctz(lossless)].headroom_bytes;
         uint64_t left = port->headroom_limit_bytes > used ? port->headroom_limit_bytes - used : 0;
 
+        /* However small the headroom, a frame must be let in while none of it is used. */
+        if (used == 0 && left < FRAME_MAX_BYTES + FCS_BYTES)
+            left = FRAME_MAX_BYTES + FCS_BYTES;
         room = left < room ? left : room;
     }
     return room;

@@ -27,7 +27,7 @@ void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, t
 /* A port that is down is no member of any group, and what waited for it is dropped. */
 void switch_set_link(struct fabric_switch *sw, uint16_t port, bool up, time_ps now);
 
-/* How many more bytes a port could take in without overrunning any lossless headroom in use. */
+/* How many more bytes a port could take in without overrunning a lossless class's headroom. */
 uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t port);
 void switch_read_counters(const struct fabric_switch *sw, time_ps now,
                           struct switch_counters *counters);

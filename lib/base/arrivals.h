@@ -7,13 +7,11 @@
 
 #include "base/packet.h"
 
-/* A window is never longer than this. */
-#define WINDOW_MAX_PS (INT64_C(1) << 32)
 
 /*
  * Sorts arrivals that lie in [start, start + span) by time, and simultaneous ones by a hash of
  * `seed`, time and port: the port's number alone would favour the same sender throughout an incast.
- * `scratch` has room for as many.
+ * The span is at most 2^32, and `scratch` has room for as many.
  */
 void arrivals_sort(struct timed_packet *arrivals, struct timed_packet *scratch, size_t count,
                    time_ps start, time_ps span, uint64_t seed);

@@ -259,9 +259,12 @@ static void run_window(struct engine *engine, time_ps start, time_ps end)
     }
 }
 
-void engine_run(struct engine *engine, time_ps until)
+time_ps engine_run(struct engine *engine, time_ps until)
 {
-    for (time_ps start; (start = engine_next(engine)) < until;)
+    time_ps start = engine_next(engine);
+
+    for (; start < until; start = engine_next(engine))
         run_window(engine, start, time_min(start + engine->window_ps, until));
     engine->now = time_max(engine->now, until);
+    return start;
 }

@@ -20,6 +20,8 @@ struct link_end {
 };
 
 #define NODE_OUTSIDE UINT32_MAX
+/* A window is never longer than this. */
+#define WINDOW_MAX_PS (INT64_C(1) << 32)
 
 struct engine_node {
     node_step *step;
@@ -80,5 +82,5 @@ void engine_post(struct engine *engine, uint32_t id, struct packet *packet, time
 time_ps engine_next(const struct engine *engine);
 /* The end of the window that holds `time`. Windows lie on a grid, the same for any partition. */
 time_ps engine_window_end(const struct engine *engine, time_ps time);
-/* Does all that is due before `until`, window by window. */
-void engine_run(struct engine *engine, time_ps until);
+/* Does all that is due before `until`, window by window, and returns engine_next(). */
+time_ps engine_run(struct engine *engine, time_ps until);

@@ -1,0 +1,15 @@
+/*
+ * The switch process's side of the control socket. It has a thread of its own, which answers
+ * calls, warns of lossless drops, and stops the crew on SIGINT or SIGTERM.
+ */
+#pragma once
+
+#include "live/crew.h"
+
+/* Call before any thread is made, so that the signals reach only the agent. */
+void agent_block_signals(void);
+/* Listens, and starts the thread. The crew outlives the agent. */
+struct agent *agent_start(struct crew *crew, const char *socket_path, const cpu_set_t *cpus,
+                          void (*warn)(const char *sentence), struct error *error);
+/* Waits for the thread, which ends once it has stopped the crew. */
+void agent_finish(struct agent *agent);

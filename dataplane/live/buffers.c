@@ -1,0 +1,43 @@
+#include "live/buffers.h"
+
+struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf)
+{
+    struct rte_mbuf *stand_in = memory_aligned(1, sizeof(*stand_in) + mbuf->data_len);
+
+    stand_in->buf_addr = stand_in + 1;
+    stand_in->data_len = mbuf->data_len;
+    memcpy(stand_in->buf_addr, rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len);
+    rte_pktmbuf_free(mbuf);
+    return stand_in;
+}
+
+void buffer_free(void *buffer)
+{
+    struct rte_mbuf *mbuf = buffer;
+
+    if (mbuf->pool)
+        rte_pktmbuf_free(mbuf);
+    else
+        free(mbuf);
+}
+
+struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_header *header,
+                             struct rte_mempool *pool)
+{
+    struct rte_mbuf *copy = rte_pktmbuf_alloc(pool);
+
+    if (!copy)
+        return NULL;
+    if (!(packet->flags & PACKET_BUFFERED)) {
+        frame_render((uint8_t *)rte_pktmbuf_append(copy, packet->length), packet, header);
+        return copy;
+    }
+
+    const struct rte_mbuf *mbuf = packet->buffer;
+
+    memcpy(rte_pktmbuf_append(copy, mbuf->data_len), rte_pktmbuf_mtod(mbuf, const void *),
+           mbuf->data_len);
+    if (packet->kind <= PACKET_IPV6)
+        buffer_edit(copy, packet, header);
+    return copy;
+}

@@ -1,0 +1,67 @@
+/*
+ * Packets whose bytes are in mbufs. A switch's buffer can hold far more small frames than a pool
+ * has mbufs, so when the pool runs low, frames are moved to the heap behind a stand-in header. The
+ * pool's size then never shows in a result.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "wire/frame.h"
+
+/* Whether frames that are about to wait in a switch should leave the pool. Ask once a burst. */
+static inline bool buffers_run_low(const struct rte_mempool *pool)
+{
+    return rte_mempool_ops_get_count(pool) < pool->size / 4;
+}
+
+/* Takes over an mbuf and returns a stand-in with its bytes. */
+struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf);
+/* For a packet pool's `free_buffer`. */
+void buffer_free(void *buffer);
+/* The packet's frame in a new mbuf, as it would leave with that header; NULL with none to be had. */
+struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_header *header,
+                             struct rte_mempool *pool);
+
+/* Takes over an mbuf, and gives it a packet. */
+static inline struct packet *buffer_to_packet(struct rte_mbuf *mbuf, struct packet_pool *packets,
+                                              bool spill)
+{
+    struct packet *packet = packet_new(packets);
+
+    frame_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len, mbuf->pkt_len);
+    packet->flags |= PACKET_BUFFERED;
+    packet->buffer = spill && mbuf->nb_segs == 1 ? buffer_spill(mbuf) : mbuf;
+    return packet;
+}
+
+static inline void buffer_edit(struct rte_mbuf *mbuf, const struct packet *packet,
+                               const struct link_header *header)
+{
+    uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
+    ptrdiff_t moved = frame_edit(frame, packet, header) - frame;
+
+    if (moved) {
+        mbuf->data_off = (uint16_t)(mbuf->data_off + moved);
+        mbuf->data_len = (uint16_t)(mbuf->data_len - moved);
+        mbuf->pkt_len = (uint32_t)(mbuf->pkt_len - moved);
+    }
+}
+
+/* Frees a packet that leaves a switch, and returns its frame; NULL with no mbuf to be had. */
+static inline struct rte_mbuf *buffer_from_packet(struct packet *packet,
+                                                  const struct link_header *header,
+                                                  struct packet_pool *packets,
+                                                  struct rte_mempool *pool)
+{
+    struct rte_mbuf *mbuf = packet->buffer;
+
+    if ((packet->flags & PACKET_BUFFERED) && mbuf->pool) {
+        buffer_edit(mbuf, packet, header);
+        packet->flags = 0;
+    } else {
+        mbuf = buffer_copy(packet, header, pool);
+    }
+    packet_free(packets, packet);
+    return mbuf;
+}

@@ -1,0 +1,39 @@
+/*
+ * All that the lcores should be running, published to them through one pointer. The agent's thread
+ * builds a new lineup beside the old one, publishes it, and frees what it replaced once every
+ * lcore has moved on.
+ */
+#pragma once
+
+#include "switch/switch.h"
+
+#define NO_ETHDEV UINT16_MAX
+/* An engine has a slot for each id up to the highest that it holds. */
+#define LINEUP_MAX_NODE_ID 1048575
+
+struct seat {
+    struct switch_tables *tables;
+    uint16_t *ethdevs; /* by port; NO_ETHDEV for a modelled link */
+    uint32_t lcore;    /* an index among the workers; it never changes */
+};
+
+struct lineup {
+    ARRAY(struct seat) seats;
+    struct map by_node; /* to a seat's index */
+};
+
+static inline const struct seat *lineup_find(const struct lineup *lineup, uint32_t node)
+{
+    const uint64_t *index = map_find(&lineup->by_node, node);
+
+    return index ? &lineup->seats.items[*index] : NULL;
+}
+
+/*
+ * A lineup with these programs in place of their switches' old ones, sharing all else with `old`;
+ * or NULL if any of them cannot run. `trunk` is the ethdev that no port may be bound to.
+ */
+struct lineup *lineup_with(const struct lineup *old, const json_t *programs, uint32_t lcore_count,
+                           uint16_t trunk, struct error *error);
+/* Frees a lineup, less what it shares with `kept`, which may be NULL. */
+void lineup_free(struct lineup *lineup, const struct lineup *kept);

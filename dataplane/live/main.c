@@ -1,0 +1,173 @@
+/* railfab-switch: the poll-mode process. */
+#include <argp.h>
+#include <rte_launch.h>
+
+#include "base/units.h"
+#include "live/agent.h"
+
+const char *argp_program_version = "railfab-switch " RAILFAB_VERSION;
+
+enum { KEY_SOCKET = 256, KEY_SLOWDOWN, KEY_MBUFS, KEY_TRUNK, KEY_DOORBELL, KEY_MIRROR };
+
+struct arguments {
+    const char *socket;
+    const char *trunk;
+    const char *doorbell;
+    double slowdown;
+    uint64_t mbufs;
+    struct map mirrored;
+};
+
+static const struct argp_option options[] = {
+    {"socket", KEY_SOCKET, "PATH", 0, "Take programs on this Unix socket (required)", 1},
+    {"slowdown", KEY_SLOWDOWN, "N", 0, "Run N times slower than the ports' rates (1)", 1},
+    {"mbufs", KEY_MBUFS, "N", 0, "The size of the mbuf pool (4,096, and 1,024 a device)", 1},
+    {0, 0, 0, 0, "For `railfab --live`, which keeps this process in step with its hosts:", 2},
+    {"trunk", KEY_TRUNK, "DEVICE", 0, "The memif that carries every host's link", 2},
+    {"doorbell", KEY_DOORBELL, "FILE", 0, "The file by which the two sides wake each other", 2},
+    {"mirror", KEY_MIRROR, "NODE", 0, "Copy what arrives at this switch, by id, to the trunk", 2},
+    {0},
+};
+
+static bool check_arguments(const struct arguments *arguments, struct error *error)
+{
+    if (!arguments->socket)
+        return BAD_INPUT(error, "--socket is required");
+    if (!arguments->trunk != !arguments->doorbell || (!arguments->trunk && arguments->mirrored.count))
+        return BAD_INPUT(error, "--trunk and --doorbell go together, and --mirror needs both");
+    if (arguments->slowdown < 1 || arguments->slowdown > 1e9)
+        return BAD_INPUT(error, "--slowdown must lie between 1 and 1e9");
+    if (arguments->trunk && arguments->slowdown != 1)
+        return BAD_INPUT(error, "with --trunk it is the hosts' side that sets the pace");
+    return true;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    struct error error;
+    uint64_t node = 0;
+    bool good = true;
+
+    if (key == KEY_SOCKET)
+        arguments->socket = text;
+    else if (key == KEY_TRUNK)
+        arguments->trunk = text;
+    else if (key == KEY_DOORBELL)
+        arguments->doorbell = text;
+    else if (key == KEY_SLOWDOWN)
+        good = parse_number(text, &arguments->slowdown, &error);
+    else if (key == KEY_MBUFS)
+        good = parse_count(text, 2048, 1U << 26, &arguments->mbufs, &error);
+    else if (key == KEY_MIRROR)
+        good = parse_count(text, 0, LINEUP_MAX_NODE_ID, &node, &error) &&
+               map_slot(&arguments->mirrored, node);
+    else if (key == ARGP_KEY_END)
+        good = check_arguments(arguments, &error);
+    else
+        return ARGP_ERR_UNKNOWN;
+    if (!good)
+        argp_error(state, "%s", error.message);
+    return 0;
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .doc = "Forward frames between DPDK ports, as the switches that railfab-control programs.\n"
+           "The EAL's options come first, then --, then these.\v"
+           "Example, with no hugepages and no NIC:\n"
+           "  railfab-switch --no-pci --no-huge -m 256 --no-shconf -l 0 \\\n"
+           "      --vdev net_null0 --vdev net_null1 -- --socket /tmp/switch.sock",
+};
+
+static void warn(const char *sentence)
+{
+    fprintf(stderr, "railfab-switch: warning: %s\n", sentence);
+}
+
+static bool start_devices(const struct arguments *arguments, struct crew_options *crew,
+                          struct rte_mempool *pool, struct error *error)
+{
+    uint16_t ethdev = 0;
+
+    if (rte_lcore_count() > DOORBELL_MAX_LCORES)
+        return BAD_INPUT(error, "%u lcores are too many; choose at most %u with the EAL's -l",
+                         rte_lcore_count(), DOORBELL_MAX_LCORES);
+    if (arguments->trunk) {
+        crew->bells = doorbells_map(arguments->doorbell, error);
+        if (!crew->bells || !ethdev_find(arguments->trunk, &crew->trunk, error))
+            return false;
+    }
+    RTE_ETH_FOREACH_DEV(ethdev)
+    {
+        if (!ethdev_start(ethdev, ethdev == crew->trunk ? (uint16_t)rte_lcore_count() : 1, pool,
+                          error))
+            return false;
+    }
+    return true;
+}
+
+static bool forward(const struct arguments *arguments, struct rte_mempool *pool,
+                    const cpu_set_t *cpus, struct error *error)
+{
+    struct crew_options crew_options = {
+        .slowdown = arguments->slowdown, .trunk = NO_ETHDEV, .mirrored = &arguments->mirrored};
+    struct agent *agent = NULL;
+    struct crew crew;
+
+    if (start_devices(arguments, &crew_options, pool, error)) {
+        crew_init(&crew, &crew_options, pool);
+        agent = agent_start(&crew, arguments->socket, cpus, warn, error);
+        if (agent) {
+            rte_eal_mp_remote_launch(crew_work, &crew, CALL_MAIN);
+            rte_eal_mp_wait_lcore();
+            agent_finish(agent);
+        }
+        crew_free(&crew);
+    }
+    doorbells_unmap(crew_options.bells);
+    return agent != NULL;
+}
+
+/* Our own options are read first, so that --help and a mistake in them need no EAL. */
+static int parse_arguments(int argc, char **argv, struct arguments *arguments)
+{
+    int split = argc - 1;
+
+    while (split > 0 && strcmp(argv[split], "--") != 0)
+        split--;
+
+    char *separator = argv[split];
+
+    argv[split] = argv[0];
+    argp_err_exit_status = ERROR_BAD_INPUT;
+    argp_parse(&parser, argc - split, argv + split, 0, NULL, arguments);
+    argv[split] = separator;
+    optind = 1;
+    return split > 0 ? split : 1;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments = {.slowdown = 1};
+    int eal_argc = parse_arguments(argc, argv, &arguments);
+    struct error error;
+    struct error stop_error;
+    cpu_set_t cpus;
+
+    sched_getaffinity(0, sizeof(cpus), &cpus);
+    agent_block_signals();
+
+    struct rte_mempool *pool = eal_start(eal_argc, argv, (uint32_t)arguments.mbufs, &error);
+    bool done = pool && forward(&arguments, pool, &cpus, &error);
+
+    if (pool && !eal_stop(pool, &stop_error) && done) {
+        error = stop_error;
+        done = false;
+    }
+    map_free(&arguments.mirrored);
+    if (!done)
+        fprintf(stderr, "railfab-switch: %s\n", error.message);
+    return done ? EXIT_SUCCESS : (int)error.kind;
+}
