@@ -33,16 +33,18 @@ foreach(package libdpdk libpcap libarchive yaml-0.1 jansson libevent_core libisa
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET GLOBAL ${package})
 endforeach()
 
-# railfab_library(NAME FOLDERS folder... LINKS target...)
+# railfab_library(NAME FOLDERS folder... [EXCEPT subfolder] LINKS target...)
 # A library of every C file in the folders but the programs' *main.c. A part's headers are visible
 # only to the targets that link it, which is what keeps the parts apart.
 function(railfab_library name)
-  cmake_parse_arguments(ARG "" "" "FOLDERS;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "EXCEPT" "FOLDERS;LINKS" ${ARGN})
   list(TRANSFORM ARG_FOLDERS APPEND /*.c)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   list(FILTER sources EXCLUDE REGEX "main\\.c$")
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "typedef int empty;\n")
-  add_library(${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.c)
+  if(ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/${ARG_EXCEPT}/[^/]*$")
+  endif()
+  add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
 endfunction()

@@ -4,10 +4,10 @@
  * Where nothing moves for two whole pauses of the slowest link, nothing is about to. Background
  * traffic can hold a queue up for longer, so with it the run waits as long as a NIC would.
  */
-static time_ps quiet_time(const struct stage *stage)
+static time_ps quiet_time(const struct run_setup *setup)
 {
-    const struct topology *topology = stage->topology;
-    const struct nic_spec *nic = &stage->request->scenario->nic;
+    const struct topology *topology = setup->topology;
+    const struct nic_spec *nic = &setup->request->scenario->nic;
     uint64_t slowest_bps = RATE_MAX_BPS;
     time_ps quiet = 0;
 
@@ -19,28 +19,28 @@ static time_ps quiet_time(const struct stage *stage)
     for (uint32_t node = topology->host_count; node < topology->node_count; node++)
         quiet = time_max(quiet, 2 * topology->nodes[node].latency_ps);
     quiet += time_for_bytes((uint64_t)2 * PFC_MAX_QUANTA * PFC_QUANTUM_BYTES, slowest_bps);
-    for (size_t job = 0; job < stage->workload.jobs.count; job++)
-        if (stage->workload.jobs.items[job]->background)
+    for (size_t job = 0; job < setup->workload.jobs.count; job++)
+        if (setup->workload.jobs.items[job]->background)
             quiet = time_max(quiet, time_min(nic->timeout_ps, TIME_MAX / 8) * 8);
     return time_min(quiet, TIME_MAX);
 }
 
-bool conductor_start(struct conductor *conductor, const struct stage *stage,
+bool conductor_start(struct conductor *conductor, const struct run_setup *setup,
                      const struct engine_hooks *hooks, struct error *error)
 {
-    const struct run_request *request = stage->request;
+    const struct run_request *request = setup->request;
 
-    *conductor = (struct conductor){.stage = stage, .quiet_ps = quiet_time(stage)};
+    *conductor = (struct conductor){.setup = setup, .quiet_ps = quiet_time(setup)};
     engine_init(&conductor->engine, request->seed, hooks);
-    conductor->engine.window_ps = stage->window_ps;
-    conductor->hosts = hosts_new(&stage->hosts, &conductor->engine);
-    conductor->phases = memory_zeroed(stage->workload.jobs.count, sizeof(*conductor->phases));
+    conductor->engine.window_ps = setup->window_ps;
+    conductor->hosts = hosts_new(&setup->hosts, &conductor->engine);
+    conductor->phases = memory_zeroed(setup->workload.jobs.count, sizeof(*conductor->phases));
     conductor->total_work =
         request_plays_frames(request)
             ? (double)recording_facts(request->recording)->frames * request->replay.loops
-            : (double)stage->ideal.bytes;
-    return message_log_open(&conductor->log, stage, error) &&
-           taps_open(&conductor->taps, stage, error);
+            : (double)setup->ideal.bytes;
+    return message_log_open(&conductor->log, setup, error) &&
+           taps_open(&conductor->taps, setup, error);
 }
 
 static void end_phases(struct conductor *conductor)
@@ -48,7 +48,7 @@ static void end_phases(struct conductor *conductor)
     struct ledger *ledger = &conductor->hosts->ledger;
 
     ledger->phase_ended = false;
-    for (uint32_t index = 0; index < conductor->stage->workload.jobs.count; index++) {
+    for (uint32_t index = 0; index < conductor->setup->workload.jobs.count; index++) {
         struct job_ledger *job = &ledger->jobs[index];
         struct job_phases *phases = &conductor->phases[index];
 
@@ -74,11 +74,16 @@ static bool has_stalled(struct conductor *conductor, time_ps next)
     return !hosts_have_timer(conductor->hosts);
 }
 
-static bool report_progress(const struct conductor *conductor, time_ps limit)
+static time_ps time_limit(const struct conductor *conductor)
 {
-    const struct run_request *request = conductor->stage->request;
+    return time_min(conductor->setup->request->scenario->time_limit_ps, TIME_MAX);
+}
+
+bool conductor_report_progress(const struct conductor *conductor)
+{
+    const struct run_request *request = conductor->setup->request;
     time_ps now = conductor->engine.now;
-    double by_time = (double)now / (double)limit;
+    double by_time = (double)now / (double)time_limit(conductor);
     double by_work = conductor->total_work > 0
                          ? (double)conductor->hosts->ledger.work_done / conductor->total_work
                          : 0;
@@ -92,22 +97,22 @@ static enum run_status judge(struct conductor *conductor, int64_t unfinished, ti
 {
     /* Once the work is done, only a stray duplicate or CNP can be stuck or cut short. */
     bool work_is_done = conductor->hosts->ledger.streams_left == 0 &&
-                        !request_plays_frames(conductor->stage->request);
+                        !request_plays_frames(conductor->setup->request);
 
-    if (unfinished == 0 && !conductor->stage->endless)
+    if (unfinished == 0 && !conductor->setup->endless)
         return RUN_COMPLETED;
     if (unfinished != 0 && has_stalled(conductor, next))
         return work_is_done ? RUN_COMPLETED : RUN_STALLED;
     if (next >= limit)
         return work_is_done ? RUN_COMPLETED : RUN_TIME_LIMIT;
-    return report_progress(conductor, limit) ? RUN_GOING : RUN_INTERRUPTED;
+    return conductor_report_progress(conductor) ? RUN_GOING : RUN_INTERRUPTED;
 }
 
 time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere)
 {
     struct engine *engine = &conductor->engine;
     struct ledger *ledger = &conductor->hosts->ledger;
-    time_ps limit = time_min(conductor->stage->request->scenario->time_limit_ps, TIME_MAX);
+    time_ps limit = time_limit(conductor);
 
     message_log_add(&conductor->log, ledger->finished.items, ledger->finished.count);
     ledger->finished.count = 0;
@@ -133,7 +138,7 @@ void conductor_free(struct conductor *conductor)
 {
     struct error ignored;
 
-    for (size_t job = 0; job < conductor->stage->workload.jobs.count; job++)
+    for (size_t job = 0; job < conductor->setup->workload.jobs.count; job++)
         free(conductor->phases[job].times.items);
     free(conductor->phases);
     taps_close(&conductor->taps, &ignored);

@@ -29,7 +29,7 @@ struct job_phases {
 };
 
 struct conductor {
-    const struct stage *stage;
+    const struct run_setup *setup;
     struct engine engine; /* holds the hosts, and in virtual time the switches too */
     struct hosts *hosts;
     struct message_log log;
@@ -43,10 +43,12 @@ struct conductor {
 };
 
 /* The conductor is to be freed also when this fails. */
-bool conductor_start(struct conductor *conductor, const struct stage *stage,
+bool conductor_start(struct conductor *conductor, const struct run_setup *setup,
                      const struct engine_hooks *hooks, struct error *error);
 /* The end of the next window to run, or TIME_NEVER once `status` says why the run is over. */
 time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere);
+/* False if the run is to stop. conductor_next() does this too. */
+bool conductor_report_progress(const struct conductor *conductor);
 /* Closes the files that the run has been writing. */
 bool conductor_finish(struct conductor *conductor, struct error *error);
 void conductor_free(struct conductor *conductor);

@@ -152,8 +152,8 @@ static bool visit_nodes(struct survey *survey, const struct hosts *hosts,
 bool links_survey(const struct conductor *conductor, const struct counter_source *source,
                   time_ps duration, struct fabric_totals *totals, struct error *error)
 {
-    const char *folder = conductor->stage->request->folder;
-    struct survey survey = {.topology = conductor->stage->topology, .totals = totals};
+    const char *folder = conductor->setup->request->folder;
+    struct survey survey = {.topology = conductor->setup->topology, .totals = totals};
 
     *totals = (struct fabric_totals){0};
     if (folder)

@@ -5,11 +5,11 @@
 #include "base/csv.h"
 #include "run/path.h"
 
-bool message_log_open(struct message_log *log, const struct stage *stage, struct error *error)
+bool message_log_open(struct message_log *log, const struct run_setup *setup, struct error *error)
 {
-    *log = (struct message_log){.stage = stage};
-    log->jobs = memory_zeroed(stage->workload.jobs.count, sizeof(*log->jobs));
-    return table_file_open(&log->table, stage->request->folder, "messages.csv",
+    *log = (struct message_log){.setup = setup};
+    log->jobs = memory_zeroed(setup->workload.jobs.count, sizeof(*log->jobs));
+    return table_file_open(&log->table, setup->request->folder, "messages.csv",
                            "src,dst,bytes,start_us,time_us,ideal_us,path,workload", error);
 }
 
@@ -36,8 +36,8 @@ static int compare_messages(const void *left, const void *right)
 
 static void write_row(const struct message_log *log, const struct finished_message *message)
 {
-    const struct stage *stage = log->stage;
-    const struct topology_node *nodes = stage->topology->nodes;
+    const struct run_setup *setup = log->setup;
+    const struct topology_node *nodes = setup->topology->nodes;
     FILE *out = log->table.out;
     struct path path;
 
@@ -46,19 +46,19 @@ static void write_row(const struct message_log *log, const struct finished_messa
     csv_write_text(out, nodes[message->destination].name);
     fprintf(out, ",%" PRIu64 ",%.3f,%.3f,", message->bytes, time_to_us(message->start),
             time_to_us(message->end - message->start));
-    if (path_from_trail(&path, stage->topology, message->destination, message->trail)) {
-        char *names = path_text(&path, stage->topology);
+    if (path_from_trail(&path, setup->topology, message->destination, message->trail)) {
+        char *names = path_text(&path, setup->topology);
 
         fprintf(out, "%.3f,",
-                time_to_us(path_message_time(&path, stage->topology, message->bytes,
-                                             stage->request->scenario->nic.mtu)));
+                time_to_us(path_message_time(&path, setup->topology, message->bytes,
+                                             setup->request->scenario->nic.mtu)));
         csv_write_text(out, names);
         free(names);
     } else {
         fputc(',', out);
     }
     fputc(',', out);
-    csv_write_text(out, stage->workload.jobs.items[message->job]->name);
+    csv_write_text(out, setup->workload.jobs.items[message->job]->name);
     fputc('\n', out);
 }
 
@@ -68,7 +68,7 @@ void message_log_add(struct message_log *log, struct finished_message *messages,
         qsort(messages, count, sizeof(*messages), compare_messages);
     for (size_t i = 0; i < count; i++) {
         count_message(&log->jobs[messages[i].job], &messages[i]);
-        if (!log->stage->workload.jobs.items[messages[i].job]->background)
+        if (!log->setup->workload.jobs.items[messages[i].job]->background)
             count_message(&log->foreground, &messages[i]);
         if (log->table.out)
             write_row(log, &messages[i]);
@@ -80,7 +80,7 @@ void message_log_free(struct message_log *log)
     struct error ignored;
 
     table_file_close(&log->table, &ignored);
-    for (size_t job = 0; log->jobs && job < log->stage->workload.jobs.count; job++)
+    for (size_t job = 0; log->jobs && job < log->setup->workload.jobs.count; job++)
         histogram_free(&log->jobs[job].times);
     histogram_free(&log->foreground.times);
     free(log->jobs);

@@ -15,19 +15,19 @@ static void allow_many_files(void)
     }
 }
 
-bool taps_open(struct taps *taps, const struct stage *stage, struct error *error)
+bool taps_open(struct taps *taps, const struct run_setup *setup, struct error *error)
 {
-    const struct topology *topology = stage->topology;
+    const struct topology *topology = setup->topology;
 
-    taps->stage = stage;
+    taps->setup = setup;
     taps->writers = memory_zeroed(topology->node_count, sizeof(struct capture_writer *));
-    if (stage->request->captured_count)
+    if (setup->request->captured_count)
         allow_many_files();
     for (uint32_t node = 0; node < topology->node_count; node++) {
-        if (!stage->tapped[node])
+        if (!setup->tapped[node])
             continue;
 
-        char *path = text_format("%s/%s.pcap", stage->request->folder, topology->nodes[node].name);
+        char *path = text_format("%s/%s.pcap", setup->request->folder, topology->nodes[node].name);
 
         taps->writers[node] = capture_writer_open(path, error);
         free(path);
@@ -41,7 +41,7 @@ bool taps_close(struct taps *taps, struct error *error)
 {
     bool written = true;
 
-    for (uint32_t node = 0; taps->writers && node < taps->stage->topology->node_count; node++)
+    for (uint32_t node = 0; taps->writers && node < taps->setup->topology->node_count; node++)
         if (taps->writers[node])
             written &= capture_writer_close(taps->writers[node], error);
     free(taps->writers);
@@ -59,17 +59,17 @@ void taps_write_frame(struct taps *taps, uint32_t node, const uint8_t *frame, ui
 void taps_write_packet(struct taps *taps, uint32_t node, uint32_t port, const struct packet *packet,
                        time_ps time)
 {
-    const struct stage *stage = taps->stage;
+    const struct run_setup *setup = taps->setup;
     uint8_t room[FRAME_ROOM_BYTES];
 
     if (!taps->writers[node])
         return;
 
     struct link_header header =
-        node < stage->topology->host_count
-            ? port_header_out(hosts_facing_port(&stage->hosts, node, port))
-            : port_header_in(&stage_program(stage, node)->ports.items[port]);
+        node < setup->topology->host_count
+            ? port_header_out(hosts_facing_port(&setup->hosts, node, port))
+            : port_header_in(&setup_program(setup, node)->ports.items[port]);
 
-    capture_write(taps->writers[node], time, stage_frame(stage, packet, &header, room),
+    capture_write(taps->writers[node], time, setup_frame(setup, packet, &header, room),
                   packet->length);
 }

@@ -1,15 +1,15 @@
 /* The pcap files of a run's captured nodes. They belong to one thread. */
 #pragma once
 
-#include "run/stage.h"
+#include "run/setup.h"
 
 struct taps {
-    const struct stage *stage;
+    const struct run_setup *setup;
     struct capture_writer **writers; /* by node; NULL where none is captured */
 };
 
 /* The taps are to be closed also when this fails. */
-bool taps_open(struct taps *taps, const struct stage *stage, struct error *error);
+bool taps_open(struct taps *taps, const struct run_setup *setup, struct error *error);
 bool taps_close(struct taps *taps, struct error *error);
 
 /* Both do nothing for a node that is not captured. */

@@ -4,18 +4,20 @@
 #include <stdint.h>
 #include <time.h>
 
-#define NS_PER_S INT64_C(1000000000)
+#define CLOCK_NS_PER_S INT64_C(1000000000)
+
+
 
 static inline int64_t clock_now_ns(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
+    return now.tv_sec * CLOCK_NS_PER_S + now.tv_nsec;
 }
 
 /* A signal may end it early. */
 static inline void clock_sleep_ns(int64_t duration)
 {
-    nanosleep(&(struct timespec){duration / NS_PER_S, duration % NS_PER_S}, NULL);
+    nanosleep(&(struct timespec){duration / CLOCK_NS_PER_S, duration % CLOCK_NS_PER_S}, NULL);
 }

@@ -1,7 +1,10 @@
 /* What can be known of a connection's queue pairs without running it. */
 #pragma once
 
-#include "base/random.h"
+#include "wire/frame.h"
+
+#define FIRST_QUEUE_PAIR 0x100
+#define INITIAL_TTL 64
 
 /* A message's `parts` field: how many WRITEs make it up, and which message of its connection. */
 static inline uint16_t parts_field(uint32_t count, uint64_t serial)
@@ -21,4 +24,26 @@ static inline uint16_t connection_source_port(uint32_t source, uint32_t destinat
     uint64_t first = hash_pair((uint64_t)source << 32 | destination, job);
 
     return (uint16_t)(0xc000 | ((first + place) & 0x3fff));
+}
+
+/* Which of its host's ports a queue pair sends by. */
+static inline uint32_t connection_port(uint16_t source_port, uint32_t port_count)
+{
+    return source_port % port_count;
+}
+
+/* What all of a queue pair's data packets have in common, but its number. */
+static inline struct packet connection_packet(uint32_t source, uint32_t destination,
+                                              uint16_t source_port, uint8_t dscp)
+{
+    return (struct packet){
+        .kind = PACKET_IPV4,
+        .flags = PACKET_DATA,
+        .tos = (uint8_t)(dscp << 2 | ECN_ECT0),
+        .ttl = INITIAL_TTL,
+        .source = source,
+        .destination = destination,
+        .source_port = source_port,
+        .digest = flow_digest_v4(source, destination, IP_PROTOCOL_UDP, source_port, ROCE_UDP_PORT),
+    };
 }

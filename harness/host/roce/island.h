@@ -7,9 +7,7 @@
 
 #include "host/congestion/congestion.h"
 #include "host/hosts.h"
-
-#define FIRST_QUEUE_PAIR 0x100
-#define INITIAL_TTL 64
+#include "host/roce/connection.h"
 
 enum stream_state {
     STREAM_READY,

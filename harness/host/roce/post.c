@@ -4,7 +4,6 @@
  */
 #include <assert.h>
 
-#include "host/roce/connection.h"
 #include "host/roce/island.h"
 
 /* A longer part goes as several WRITEs, since one holds at most 2 GiB. */
@@ -14,22 +13,14 @@ static struct packet make_model(const struct island *island, const struct runnin
                                 const struct step *step, uint16_t source_port)
 {
     const struct job *job = island->setup->workload->jobs.items[stream->job];
-    uint32_t source = stream->nic->address;
-    uint32_t destination = island->setup->topology->nodes[step->peer].address;
+    struct packet model = connection_packet(stream->nic->address,
+        island->setup->topology->nodes[step->peer].address, source_port, step->recorded ? step->dscp : job->dscp);
 
     assert(FIRST_QUEUE_PAIR + island->senders.count <= PSN_MASK);
-    return (struct packet){
-        .kind = PACKET_IPV4,
-        .flags = PACKET_DATA | (job->background ? 0 : PACKET_FOREGROUND),
-        .tos = (uint8_t)((step->recorded ? step->dscp : job->dscp) << 2 | ECN_ECT0),
-        .ttl = INITIAL_TTL,
-        .source = source,
-        .destination = destination,
-        .source_port = source_port,
-        .digest = flow_digest_v4(source, destination, IP_PROTOCOL_UDP, source_port, ROCE_UDP_PORT),
-        .queue_pair = (FIRST_QUEUE_PAIR + island->senders.count) & PSN_MASK,
-        .owner = (uint16_t)stream->job,
-    };
+    model.flags |= job->background ? 0 : PACKET_FOREGROUND;
+    model.queue_pair = (FIRST_QUEUE_PAIR + island->senders.count) & PSN_MASK;
+    model.owner = (uint16_t)stream->job;
+    return model;
 }
 
 static void add_sender(struct island *island, const struct running_stream *stream,
@@ -43,7 +34,7 @@ static void add_sender(struct island *island, const struct running_stream *strea
                                : connection_source_port(nic->host, step->peer, stream->job, place);
 
     sender->model = make_model(island, stream, step, source_port);
-    sender->port = &nic->ports[source_port % nic->port_count];
+    sender->port = &nic->ports[connection_port(source_port, nic->port_count)];
     sender->model.priority = profile_priority(sender->port->link->profile, &sender->model);
     sender->peer = step->peer;
     sender->index = (uint32_t)island->senders.count;

@@ -1,5 +1,4 @@
 /* Taking streams through their steps, and matching what arrives with those that wait for it. */
-#include "host/roce/connection.h"
 #include "host/roce/island.h"
 
 static uint64_t mail_key(uint32_t source, uint32_t job, uint32_t tag)

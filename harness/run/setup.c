@@ -1,11 +1,11 @@
-#include "run/stage.h"
+#include "run/setup.h"
 
 #include "host/frame_host.h"
 #include "routing/routing.h"
 
-static bool build_tables(struct stage *stage, struct error *error)
+static bool build_tables(struct run_setup *setup, struct error *error)
 {
-    const struct run_request *request = stage->request;
+    const struct run_request *request = setup->request;
     struct routing_input input = {
         .scenario = request->scenario,
         .topology = request->topology,
@@ -17,12 +17,12 @@ static bool build_tables(struct stage *stage, struct error *error)
 
     if (!routing_compute(&input, &programs, error))
         return false;
-    stage->switch_count = programs.count;
-    stage->tables = memory_zeroed(programs.count, sizeof(struct switch_tables *));
+    setup->switch_count = programs.count;
+    setup->tables = memory_zeroed(programs.count, sizeof(struct switch_tables *));
     for (uint32_t i = 0; i < programs.count && built; i++) {
-        stage->tables[i] = switch_tables_build(programs.items[i], error);
+        setup->tables[i] = switch_tables_build(programs.items[i], error);
         programs.items[i] = NULL;
-        built = stage->tables[i];
+        built = setup->tables[i];
     }
     program_set_free(&programs);
     return built;
@@ -36,9 +36,9 @@ static bool has_foreground(const struct workload *workload)
     return false;
 }
 
-static bool build_jobs(struct stage *stage, struct error *error)
+static bool build_jobs(struct run_setup *setup, struct error *error)
 {
-    const struct run_request *request = stage->request;
+    const struct run_request *request = setup->request;
     const struct scenario *scenario = request->scenario;
 
     if (request->recording) {
@@ -47,19 +47,19 @@ static bool build_jobs(struct stage *stage, struct error *error)
 
         if (!job)
             return false;
-        ARRAY_PUSH(&stage->workload.jobs, job);
+        ARRAY_PUSH(&setup->workload.jobs, job);
     }
-    if (!workload_build(&stage->workload, scenario, request->topology, request->seed,
-                        &stage->warnings, error))
+    if (!workload_build(&setup->workload, scenario, request->topology, request->seed,
+                        &setup->warnings, error))
         return false;
-    stage->endless = !has_foreground(&stage->workload);
-    if (stage->endless && scenario->time_limit_ps == TIME_NEVER)
+    setup->endless = !has_foreground(&setup->workload);
+    if (setup->endless && scenario->time_limit_ps == TIME_NEVER)
         return BAD_INPUT(error,
                          "%s: the workload has nothing that ends; add an entry such as "
                          "{kind: allreduce, size: 128MB}, or a time_limit",
                          scenario->name);
-    stage->ideals = memory_zeroed(stage->workload.jobs.count, sizeof(*stage->ideals));
-    stage->ideal = workload_ideal(&stage->workload, scenario, request->topology, stage->ideals);
+    setup->ideals = memory_zeroed(setup->workload.jobs.count, sizeof(*setup->ideals));
+    setup->ideal = workload_ideal(&setup->workload, scenario, request->topology, setup->ideals);
     return true;
 }
 
@@ -81,61 +81,61 @@ static time_ps shortest_window(const struct topology *topology)
     return window;
 }
 
-bool stage_build(struct stage *stage, const struct run_request *request, struct error *error)
+bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error)
 {
     const struct topology *topology = request->topology;
     bool frames = request_plays_frames(request);
 
-    *stage = (struct stage){.request = request, .topology = topology};
+    *setup = (struct run_setup){.request = request, .topology = topology};
     if (!run_check(request->scenario, error) ||
-        !(frames ? check_frame_times(request, error) : build_jobs(stage, error)) ||
-        !build_tables(stage, error))
+        !(frames ? check_frame_times(request, error) : build_jobs(setup, error)) ||
+        !build_tables(setup, error))
         return false;
-    stage->seats = hosts_seat(topology, &stage->workload, error);
-    stage->window_ps = shortest_window(topology);
-    stage->tapped = memory_zeroed(topology->node_count, sizeof(*stage->tapped));
+    setup->seats = hosts_seat(topology, &setup->workload, error);
+    setup->window_ps = shortest_window(topology);
+    setup->tapped = memory_zeroed(topology->node_count, sizeof(*setup->tapped));
     for (size_t i = 0; request->folder && i < request->captured_count; i++)
-        stage->tapped[request->captured_nodes[i]] = true;
-    stage->hosts = (struct host_setup){
+        setup->tapped[request->captured_nodes[i]] = true;
+    setup->hosts = (struct host_setup){
         .scenario = request->scenario,
         .topology = topology,
-        .tables = stage->tables,
-        .workload = &stage->workload,
-        .seats = stage->seats,
-        .tapped = stage->tapped,
+        .tables = setup->tables,
+        .workload = &setup->workload,
+        .seats = setup->seats,
+        .tapped = setup->tapped,
         .recording = frames ? request->recording : NULL,
         .placement = request->placement,
         .replay = request->replay,
     };
-    return stage->seats;
+    return setup->seats;
 }
 
-void stage_free(struct stage *stage)
+void setup_free(struct run_setup *setup)
 {
-    for (uint32_t i = 0; i < stage->switch_count; i++)
-        switch_tables_free(stage->tables[i]);
-    free(stage->tables);
-    workload_free(&stage->workload);
-    free(stage->ideals);
-    free(stage->seats);
-    free(stage->tapped);
-    warnings_free(&stage->warnings);
+    for (uint32_t i = 0; i < setup->switch_count; i++)
+        switch_tables_free(setup->tables[i]);
+    free(setup->tables);
+    workload_free(&setup->workload);
+    free(setup->ideals);
+    free(setup->seats);
+    free(setup->tapped);
+    warnings_free(&setup->warnings);
 }
 
-struct link_end stage_link(const struct stage *stage, uint32_t node, uint32_t port)
+struct link_end setup_link(const struct run_setup *setup, uint32_t node, uint32_t port)
 {
-    const struct topology_port *link = topology_port(stage->topology, node, port);
+    const struct topology_port *link = topology_port(setup->topology, node, port);
 
-    if (link->peer >= stage->topology->host_count)
+    if (link->peer >= setup->topology->host_count)
         return (struct link_end){link->delay_ps, link->peer, link->peer_port};
 
-    struct host_seat seat = stage->seats[link->peer];
+    struct host_seat seat = setup->seats[link->peer];
 
     return (struct link_end){link->delay_ps, seat.node,
                              (uint16_t)(seat.first_port + link->peer_port)};
 }
 
-const uint8_t *stage_frame(const struct stage *stage, const struct packet *packet,
+const uint8_t *setup_frame(const struct run_setup *setup, const struct packet *packet,
                            const struct link_header *header, uint8_t room[FRAME_ROOM_BYTES])
 {
     uint8_t *frame = room + VLAN_TAG_BYTES;
@@ -144,6 +144,6 @@ const uint8_t *stage_frame(const struct stage *stage, const struct packet *packe
         frame_render(frame, packet, header);
         return frame;
     }
-    spool_fetch(stage->request->recording, packet->place, frame);
+    spool_fetch(setup->request->recording, packet->place, frame);
     return packet->kind <= PACKET_IPV6 ? frame_edit(frame, packet, header) : frame;
 }

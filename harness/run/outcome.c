@@ -1,4 +1,4 @@
-#include "run/result.h"
+#include "run/outcome.h"
 
 #include "base/units.h"
 #include "host/frame_host.h"
@@ -27,10 +27,10 @@ static json_t *times_json(const struct histogram *times)
 /* When the work ended or, if it did not, when the run stopped waiting for it. */
 static time_ps end_of_run(const struct conductor *conductor)
 {
-    const struct stage *stage = conductor->stage;
+    const struct run_setup *setup = conductor->setup;
 
-    if (conductor->status == RUN_TIME_LIMIT || stage->endless)
-        return time_min(stage->request->scenario->time_limit_ps,
+    if (conductor->status == RUN_TIME_LIMIT || setup->endless)
+        return time_min(setup->request->scenario->time_limit_ps,
                         conductor->status == RUN_INTERRUPTED ? conductor->engine.now : TIME_MAX);
     if (conductor->status == RUN_INTERRUPTED)
         return conductor->engine.now;
@@ -43,12 +43,12 @@ static time_ps completion_time(const struct conductor *conductor)
 {
     time_ps end = end_of_run(conductor);
 
-    return conductor->stage->endless ? end : end - time_min(conductor->hosts->ledger.first_send, end);
+    return conductor->setup->endless ? end : end - time_min(conductor->hosts->ledger.first_send, end);
 }
 
 static json_t *workload_json(const struct conductor *conductor, size_t index)
 {
-    const struct job *job = conductor->stage->workload.jobs.items[index];
+    const struct job *job = conductor->setup->workload.jobs.items[index];
     const struct message_totals *totals = &conductor->log.jobs[index];
     bool finished = conductor->phases[index].ended || job->streams.count == 0;
     time_ps end = finished || job->background ? totals->last_end : end_of_run(conductor);
@@ -57,7 +57,7 @@ static json_t *workload_json(const struct conductor *conductor, size_t index)
 
     return json_pack("{ss so so sb sb so so so}", "name", job->name, "time_us",
                      json_us(end - start), "ideal_us",
-                     json_us(conductor->stage->ideals[index].time_ps), "background",
+                     json_us(conductor->setup->ideals[index].time_ps), "background",
                      job->background, "completed", finished, "messages",
                      json_count(totals->times.count), "bytes", json_count(totals->bytes),
                      "message_time_us", times_json(&totals->times));
@@ -82,20 +82,20 @@ static void add_collectives(json_t *list, const struct job *job, const struct jo
 
 static void add_work(json_t *run, const struct conductor *conductor)
 {
-    const struct stage *stage = conductor->stage;
+    const struct run_setup *setup = conductor->setup;
     const struct message_totals *totals = &conductor->log.foreground;
     json_t *workloads = json_array();
     json_t *collectives = json_array();
 
-    for (size_t index = 0; index < stage->workload.jobs.count; index++) {
+    for (size_t index = 0; index < setup->workload.jobs.count; index++) {
         json_array_append_new(workloads, workload_json(conductor, index));
-        if (stage->workload.jobs.items[index]->collective.kind)
-            add_collectives(collectives, stage->workload.jobs.items[index],
+        if (setup->workload.jobs.items[index]->collective.kind)
+            add_collectives(collectives, setup->workload.jobs.items[index],
                             &conductor->phases[index]);
     }
     json_object_set_new(run, "workloads", workloads);
     json_object_set_new(run, "messages",
-                        json_pack("{so so so so so}", "count", json_count(stage->ideal.messages),
+                        json_pack("{so so so so so}", "count", json_count(setup->ideal.messages),
                                   "completed", json_count(totals->times.count), "bytes",
                                   json_count(totals->bytes), "scale_out_bytes",
                                   json_count(totals->bytes), "time_us", times_json(&totals->times)));
@@ -121,13 +121,13 @@ static void add_packets(json_t *run, const struct ledger *ledger, const struct f
     json_object_set_new(run, "cnps", json_count(ledger->cnps));
 }
 
-static void add_routing(json_t *run, const struct stage *stage, const struct fabric_totals *totals)
+static void add_routing(json_t *run, const struct run_setup *setup, const struct fabric_totals *totals)
 {
     double mean = totals->mean_uplink_bytes;
 
     json_object_set_new(run, "path_choices", json_count(totals->switches.path_choices));
     json_object_set_new(run, "policy_counters",
-                        policy_counters_to_json(totals->switches.policy, stage->tables[0]->policy));
+                        policy_counters_to_json(totals->switches.policy, setup->tables[0]->policy));
     json_object_set_new(run, "uplinks",
                         json_pack("{so so sf}", "count", json_count(totals->uplinks), "idle",
                                   json_count(totals->idle_uplinks), "imbalance",
@@ -150,13 +150,13 @@ static void warn_of_lossless_drops(struct warnings *warnings, const struct topol
 static json_t *warnings_json(const struct conductor *conductor, const struct fabric_totals *totals,
                              const char *cycle)
 {
-    const struct warnings *earlier = &conductor->stage->warnings;
+    const struct warnings *earlier = &conductor->setup->warnings;
     struct warnings warnings = {0};
     json_t *list = json_array();
 
     for (size_t i = 0; i < earlier->lines.count; i++)
         warnings_add(&warnings, "%s", earlier->lines.items[i]);
-    warn_of_lossless_drops(&warnings, conductor->stage->topology, totals);
+    warn_of_lossless_drops(&warnings, conductor->setup->topology, totals);
     if (cycle)
         warnings_add(&warnings, "PFC deadlock: each of these ports is paused by the next: %s", cycle);
     if (conductor->status == RUN_STALLED)
@@ -175,31 +175,31 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
         [RUN_TIME_LIMIT] = "time_limit",
         [RUN_INTERRUPTED] = "interrupted",
     };
-    const struct stage *stage = conductor->stage;
-    const struct run_request *request = stage->request;
+    const struct run_setup *setup = conductor->setup;
+    const struct run_request *request = setup->request;
     const struct ledger *ledger = &conductor->hosts->ledger;
     bool frames = request_plays_frames(request);
-    char *cycle = conductor->status == RUN_STALLED ? deadlock_cycle(stage->topology, totals) : NULL;
+    char *cycle = conductor->status == RUN_STALLED ? deadlock_cycle(setup->topology, totals) : NULL;
     json_t *run = json_pack(
         "{ss so ss ss so so}", "policy", request->scenario->routing.policy, "seed",
         json_count(request->seed), "clock", request->live ? "live" : "virtual", "status",
         cycle ? "deadlocked" : statuses[conductor->status], "completion_us",
         json_us(completion_time(conductor)), "ideal_us",
-        json_us(frames ? ledger->frames_ideal : stage->ideal.time_ps));
+        json_us(frames ? ledger->frames_ideal : setup->ideal.time_ps));
 
     if (frames && !request->replay.topspeed)
         json_object_set_new(
             run, "recorded_us",
             json_us((time_ps)frame_host_span_ps(request->recording, &request->replay)));
     add_packets(run, ledger, totals);
-    add_routing(run, stage, totals);
+    add_routing(run, setup, totals);
     add_work(run, conductor);
     json_object_set_new(run, "warnings", warnings_json(conductor, totals, cycle));
     free(cycle);
     return run;
 }
 
-json_t *result_build(struct conductor *conductor, const struct counter_source *source,
+json_t *outcome_build(struct conductor *conductor, const struct counter_source *source,
                      struct error *error)
 {
     struct fabric_totals totals = {0};

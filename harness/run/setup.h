@@ -7,7 +7,7 @@
 #include "host/hosts.h"
 #include "run/run.h"
 
-struct stage {
+struct run_setup {
     const struct run_request *request;
     const struct topology *topology;
     struct switch_tables **tables;
@@ -23,24 +23,24 @@ struct stage {
     struct warnings warnings;
 };
 
-/* The stage is to be freed also when this fails. */
-bool stage_build(struct stage *stage, const struct run_request *request, struct error *error);
-void stage_free(struct stage *stage);
+/* The setup is to be freed also when this fails. */
+bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error);
+void setup_free(struct run_setup *setup);
 
 static inline bool request_plays_frames(const struct run_request *request)
 {
     return request->recording && recording_facts(request->recording)->mode == REPLAY_FRAMES;
 }
 
-static inline const struct program *stage_program(const struct stage *stage, uint32_t node)
+static inline const struct program *setup_program(const struct run_setup *setup, uint32_t node)
 {
-    return stage->tables[node - stage->topology->host_count]->program;
+    return setup->tables[node - setup->topology->host_count]->program;
 }
 
 /* Where a port of the topology leads, among the engine's nodes. */
-struct link_end stage_link(const struct stage *stage, uint32_t node, uint32_t port);
+struct link_end setup_link(const struct run_setup *setup, uint32_t node, uint32_t port);
 /*
  * Writes a packet's frame, from its fields or its spool, and returns where in `room` it starts.
  */
-const uint8_t *stage_frame(const struct stage *stage, const struct packet *packet,
+const uint8_t *setup_frame(const struct run_setup *setup, const struct packet *packet,
                            const struct link_header *header, uint8_t room[FRAME_ROOM_BYTES]);

@@ -1,0 +1,163 @@
+#include "base/units.h"
+
+#include "cli/command.h"
+#include "report/table.h"
+#include "virtual/trace.h"
+
+enum { KEY_SEED = 256, KEY_SOURCE_PORT, KEY_DSCP };
+
+#define DEFAULT_DSCP 26
+#define PATHS_PRINTED 32
+
+struct trace_arguments {
+    struct scenario_options options;
+    const char *words[3]; /* the scenario and the two hosts */
+    uint64_t seed;
+    struct trace_flow flow;
+};
+
+static const struct argp_option options[] = {
+    {"seed", KEY_SEED, "N", 0, "The run's seed, on which the hashes depend (1)", 0},
+    {"source-port", KEY_SOURCE_PORT, "PORT", 0,
+     "The flow's UDP source port (that of the first workload entry's first queue pair)", 0},
+    {"dscp", KEY_DSCP, "N", 0, "The flow's DSCP (26)", 0},
+    {0},
+};
+
+static error_t parse_argument(int key, char *text, struct argp_state *state)
+{
+    struct trace_arguments *arguments = state->input;
+
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &arguments->options;
+    else if (key == KEY_SEED)
+        arguments->seed = option_count(state, "--seed", text, 0, INT64_MAX);
+    else if (key == KEY_SOURCE_PORT)
+        arguments->flow.source_port = (int)option_count(state, "--source-port", text, 0, UINT16_MAX);
+    else if (key == KEY_DSCP)
+        arguments->flow.dscp = (uint8_t)option_count(state, "--dscp", text, 0, DSCP_COUNT - 1);
+    else if (key == ARGP_KEY_ARG && state->arg_num < COUNT_OF(arguments->words))
+        arguments->words[state->arg_num] = text;
+    else if (key == ARGP_KEY_END && state->arg_num < COUNT_OF(arguments->words))
+        argp_error(state, "give a scenario and two hosts");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp trace_argp = {
+    .options = options,
+    .parser = parse_argument,
+    .args_doc = "SCENARIO SRC DST",
+    .doc = "List the paths between two hosts, and say why a flow takes one. The answers come from "
+           "the switches' own forwarding code.\v"
+           "Example:\n"
+           "  railfab trace lab.yaml host0 host17",
+    .children = (const struct argp_child[]){{&scenario_options_argp, 0, NULL, 0}, {0}},
+};
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static json_int_t integer_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void print_paths(const json_t *trace)
+{
+    const json_t *paths = json_object_get(trace, "paths");
+    size_t count = json_array_size(paths);
+
+    printf("%s%zu path%s from %s to %s%s\n",
+           json_is_true(json_object_get(trace, "complete")) ? "" : "More than ", count,
+           count == 1 ? "" : "s", text_in(trace, "src"), text_in(trace, "dst"), count ? ":" : ".");
+    for (size_t i = 0; i < count && i < PATHS_PRINTED; i++) {
+        const json_t *path = json_array_get(paths, i);
+
+        for (size_t hop = 0; hop < json_array_size(path); hop++)
+            printf("%s%s", hop ? " " : "  ", json_string_value(json_array_get(path, hop)));
+        putchar('\n');
+    }
+    if (count > PATHS_PRINTED)
+        printf("  and %zu more, which --json lists\n", count - PATHS_PRINTED);
+}
+
+static void print_flow(const json_t *flow)
+{
+    const json_t *hops = json_object_get(flow, "hops");
+    struct table *table = table_new(stdout);
+
+    printf("\nIn an idle fabric, RoCE from %s port %lld to %s with DSCP %lld goes this way:\n",
+           text_in(flow, "src_address"), integer_in(flow, "source_port"),
+           text_in(flow, "dst_address"), integer_in(flow, "dscp"));
+    for (size_t i = 0; i < json_array_size(hops); i++) {
+        const json_t *hop = json_array_get(hops, i);
+        const char *next = text_in(hop, "to");
+
+        table_row(table);
+        table_text(table, "switch", "%s", text_in(hop, "switch"));
+        table_figure(table, "priority", "%lld", integer_in(hop, "priority"));
+        table_text(table, "to", "%s", next ? next : "-");
+        table_text(table, "why", "%s", text_in(hop, "why"));
+    }
+    table_finish(table);
+}
+
+/* A host may be given by its number alone. */
+static bool find_host(const struct scenario *scenario, const struct topology *topology,
+                      const char *word, uint32_t *host, struct error *error)
+{
+    uint64_t number = 0;
+
+    *host = topology_find(topology, word);
+    if (*host == NO_NODE && parse_count(word, 0, topology->host_count - 1, &number, error))
+        *host = (uint32_t)number;
+    return *host < topology->host_count ||
+           BAD_INPUT(error, "%s has no host \"%.100s\"; its hosts are %s to %s", scenario->name,
+                     word, topology->nodes[0].name, topology->nodes[topology->host_count - 1].name);
+}
+
+static json_t *trace(const struct scenario *scenario, struct trace_arguments *arguments,
+                     struct error *error)
+{
+    struct topology *topology = topology_build(scenario, error);
+    struct trace_flow *flow = &arguments->flow;
+    json_t *found = NULL;
+
+    if (!topology)
+        return NULL;
+    if (find_host(scenario, topology, arguments->words[1], &flow->source, error) &&
+        find_host(scenario, topology, arguments->words[2], &flow->destination, error))
+        found = trace_paths(scenario, topology, arguments->seed, flow, error);
+    topology_free(topology);
+    return found;
+}
+
+int trace_command(int argc, char **argv)
+{
+    struct trace_arguments arguments = {.seed = 1, .flow = {.source_port = -1, .dscp = DEFAULT_DSCP}};
+    struct error error;
+
+    command_parse(&trace_argp, argc, argv, &arguments);
+
+    struct scenario *scenario = scenario_load(arguments.words[0], arguments.options.settings.items,
+                                              arguments.options.settings.count, &error);
+    json_t *found = scenario ? trace(scenario, &arguments, &error) : NULL;
+
+    if (scenario)
+        scenario_free(scenario);
+    free(arguments.options.settings.items);
+    if (!found)
+        return command_fail(&error);
+    if (arguments.options.json) {
+        command_print_json(found);
+        return EXIT_SUCCESS;
+    }
+    print_paths(found);
+    print_flow(json_object_get(found, "flow"));
+    json_decref(found);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,264 @@
+#include "live/launcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "live/handover.h"
+#include "live/process.h"
+#include "rpc/rpc.h"
+#include "run/setup.h"
+
+#define START_PATIENCE_MS 60000
+#define CONTROL_PATIENCE_MS 600000
+#define STOP_PATIENCE_MS 20000
+#define POLL_MS 50
+
+struct launch {
+    const struct run_request *request;
+    char *folder;
+    struct process switches;
+    struct process control;
+    struct process player;
+    FILE *answers; /* from the player */
+    double done;
+    time_ps now;
+};
+
+/* Bad input is found here, where the user's own files can be named, before anything starts. */
+static bool check_input(const struct run_request *request, struct error *error)
+{
+    struct run_setup setup;
+    bool good = setup_build(&setup, request, error);
+
+    setup_free(&setup);
+    return good;
+}
+
+static bool make_folder(struct launch *launch, struct error *error)
+{
+    const char *parent = getenv("TMPDIR");
+
+    parent = parent && *parent ? parent : "/tmp";
+
+    char *pattern = text_format("%s/railfab-XXXXXX", parent);
+
+    if (mkdtemp(pattern))
+        launch->folder = memory_checked(realpath(pattern, NULL));
+    else
+        error_set(error, ERROR_FAILED, "%s: cannot make a folder there: %s", parent, strerror(errno));
+    free(pattern);
+    return launch->folder;
+}
+
+/* Every lcore may run on any CPU that this process may; by itself the EAL would pin each to one. */
+static void add_lcores(struct command_line *line, uint32_t count)
+{
+    cpu_set_t cpus;
+    char *list = text_copy("");
+
+    sched_getaffinity(0, sizeof(cpus), &cpus);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &cpus)) {
+            char *longer = text_format("%s%s%d", list, *list ? "," : "", cpu);
+
+            free(list);
+            list = longer;
+        }
+    }
+    command_line_add(line, "--lcores=(0-%u)@(%s)", count - 1, list);
+    free(list);
+}
+
+/* An mbuf takes about 11 KB. */
+static uint32_t memory_mb(const struct run_request *request)
+{
+    return 32 + handover_mbufs(request->lcores) / 90;
+}
+
+/* memif corrupts a frame longer than its `bsize`. */
+static void add_eal_options(struct command_line *line, const char *role, uint32_t lcores,
+                            uint32_t megabytes)
+{
+    static const char *const always[] = {"--no-pci", "--no-huge", "--no-shconf", "--no-telemetry",
+                                         "--log-level=4"};
+
+    for (size_t i = 0; i < COUNT_OF(always); i++)
+        command_line_add(line, "%s", always[i]);
+    add_lcores(line, lcores);
+    command_line_add(line, "-m%u", megabytes);
+    command_line_add(line, "--file-prefix=%s", role);
+    command_line_add(line,
+                     "--vdev=" HANDOVER_TRUNK
+                     ",role=%s,socket=trunk.sock,socket-abstract=no,bsize=10240,rsize=8",
+                     role);
+}
+
+static bool start_switches(struct launch *launch, struct error *error)
+{
+    const struct run_request *request = launch->request;
+    struct command_line line = {0};
+
+    command_line_add(&line, "railfab-switch");
+    add_eal_options(&line, "server", request->lcores, memory_mb(request));
+    command_line_add(&line, "--");
+    command_line_add(&line, "--socket=" HANDOVER_SOCKET);
+    command_line_add(&line, "--trunk=" HANDOVER_TRUNK);
+    command_line_add(&line, "--doorbell=" HANDOVER_DOORBELL);
+    command_line_add(&line, "--mbufs=%u", handover_mbufs(request->lcores));
+    for (size_t i = 0; i < request->captured_count; i++)
+        if (request->captured_nodes[i] >= request->topology->host_count)
+            command_line_add(&line, "--mirror=%u", request->captured_nodes[i]);
+    return process_start(&launch->switches, &line, &(struct process_options){launch->folder, -1, -1},
+                         error);
+}
+
+static bool await_socket(struct launch *launch, struct error *error)
+{
+    char *path = text_format("%s/" HANDOVER_SOCKET, launch->folder);
+    struct rpc_client *client = NULL;
+
+    for (int waited = 0; waited < START_PATIENCE_MS && !client; waited++) {
+        if (!process_is_running(&launch->switches)) {
+            process_blame(&launch->switches, error);
+            break;
+        }
+        clock_sleep_ns(CLOCK_NS_PER_S / 1000);
+        client = rpc_connect(path, error);
+    }
+    free(path);
+    if (client)
+        rpc_client_free(client);
+    return client != NULL;
+}
+
+static bool program_switches(struct launch *launch, struct error *error)
+{
+    struct command_line line = {0};
+
+    command_line_add(&line, "railfab-control");
+    command_line_add(&line, HANDOVER_SCENARIO);
+    command_line_add(&line, "--once");
+    command_line_add(&line, "--socket=" HANDOVER_SOCKET);
+    command_line_add(&line, "--seed=%" PRIu64, launch->request->seed);
+    if (request_plays_frames(launch->request))
+        command_line_add(&line, "--hosts=" HANDOVER_HOSTS);
+    return process_start(&launch->control, &line, &(struct process_options){launch->folder, -1, -1},
+                         error) &&
+           process_wait(&launch->control, CONTROL_PATIENCE_MS, error);
+}
+
+static bool start_player(struct launch *launch, struct error *error)
+{
+    const struct run_request *request = launch->request;
+    struct command_line line = {0};
+    int pipe_fds[2];
+
+    if (pipe2(pipe_fds, O_CLOEXEC) != 0)
+        return FAILED(error, "no pipe to the player: %s", strerror(errno));
+    launch->answers = memory_checked(fdopen(pipe_fds[0], "r"));
+    /* Unbuffered, so that poll() tells the truth about what is left to read. */
+    setvbuf(launch->answers, NULL, _IONBF, 0);
+    command_line_add(&line, "railfab-player");
+    add_eal_options(&line, "client", 1, memory_mb(request));
+
+    struct process_options options = {launch->folder, pipe_fds[1],
+                                      request->recording ? recording_fd(request->recording) : -1};
+    bool started = process_start(&launch->player, &line, &options, error);
+
+    close(pipe_fds[1]);
+    return started;
+}
+
+/* The player's next line, waiting only a moment for it to start. `ended` is set at the last. */
+static json_t *read_answer(struct launch *launch, bool *ended)
+{
+    struct pollfd readable = {.fd = fileno(launch->answers), .events = POLLIN};
+    char *line = NULL;
+    size_t size = 0;
+
+    if (poll(&readable, 1, POLL_MS) <= 0)
+        return NULL;
+    *ended = getline(&line, &size, launch->answers) < 0;
+
+    json_t *answer = *ended ? NULL : json_loads(line, 0, NULL);
+
+    free(line);
+    return answer;
+}
+
+static void pass_on_progress(struct launch *launch, const json_t *answer)
+{
+    const struct run_request *request = launch->request;
+
+    if (json_object_get(answer, "progress")) {
+        launch->done = json_number_value(json_object_get(answer, "progress"));
+        launch->now = json_integer_value(json_object_get(answer, "now_ps"));
+    }
+    if (request->progress && !request->progress(request->context, launch->done, launch->now))
+        process_signal(&launch->player, SIGINT);
+}
+
+/* The player's last word: an object with its "result" or its "error"; NULL if it has none. */
+static json_t *follow_player(struct launch *launch)
+{
+    for (bool ended = false; !ended && process_is_running(&launch->switches);) {
+        json_t *answer = read_answer(launch, &ended);
+
+        if (json_object_get(answer, "result") || json_object_get(answer, "error"))
+            return answer;
+        pass_on_progress(launch, answer);
+        json_decref(answer);
+    }
+    return NULL;
+}
+
+static json_t *collect(struct launch *launch, struct error *error)
+{
+    json_t *answer = follow_player(launch);
+    json_t *run = json_incref(json_object_get(answer, "result"));
+    bool good = false;
+
+    if (!process_is_running(&launch->switches))
+        process_blame(&launch->switches, error);
+    else if (answer && !run)
+        error_set(error, (enum error_kind)json_integer_value(json_object_get(answer, "kind")), "%s",
+                  json_string_value(json_object_get(answer, "error")));
+    else if (process_wait(&launch->player, STOP_PATIENCE_MS, error))
+        good = run || process_blame(&launch->player, error);
+    json_decref(answer);
+    process_signal(&launch->switches, SIGTERM);
+    if (good && process_wait(&launch->switches, STOP_PATIENCE_MS, error))
+        return run;
+    json_decref(run);
+    return NULL;
+}
+
+json_t *live_run(const struct run_request *asked, struct error *error)
+{
+    struct run_request request = *asked;
+    struct launch launch = {.request = &request};
+    json_t *run = NULL;
+
+    request.lcores = request.lcores ? request.lcores : 1;
+    if (!check_input(&request, error) || !make_folder(&launch, error))
+        return NULL;
+    if (handover_write(&request, launch.folder, error) && start_switches(&launch, error) &&
+        await_socket(&launch, error) && program_switches(&launch, error) &&
+        start_player(&launch, error))
+        run = collect(&launch, error);
+    process_free(&launch.player);
+    process_free(&launch.control);
+    process_free(&launch.switches);
+    if (launch.answers)
+        fclose(launch.answers);
+    folder_remove(launch.folder);
+    free(launch.folder);
+    return run;
+}

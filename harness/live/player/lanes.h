@@ -1,0 +1,33 @@
+/* The player's ends of the trunk, one for each lcore of the switch process, and their turns. */
+#pragma once
+
+#include "live/trunk.h"
+#include "run/conductor.h"
+
+struct lane {
+    struct trunk trunk;
+    struct lanes *lanes;
+    struct trunk_report report; /* its `next` is lowered by what is sent to it since */
+    time_ps sent_next;          /* the first arrival sent to it in this window */
+    bool awaited;
+};
+
+struct lanes {
+    struct conductor *conductor;
+    struct lane *items;
+    uint32_t count;
+    struct doorbell *bells;
+};
+
+/* Connects to the switch process. The lanes are to be closed also when this fails. */
+bool lanes_open(struct lanes *lanes, struct conductor *conductor, struct rte_mempool *pool,
+                struct error *error);
+void lanes_close(struct lanes *lanes);
+
+/* An engine's `export`, whose context is the lanes. */
+void lanes_export(void *context, uint32_t node, const struct link_end *link, struct packet *packet,
+                  time_ps time);
+/* Lets each lcore that has work before `until` run. TRUNK_GOODBYE goes to all. */
+void lanes_grant(struct lanes *lanes, enum trunk_kind kind, time_ps until);
+/* Waits for their reports, and sums them up. */
+struct elsewhere lanes_gather(struct lanes *lanes);

@@ -1,0 +1,125 @@
+#include "live/player/player.h"
+
+#include "base/clock.h"
+#include "live/handover.h"
+#include "live/player/lanes.h"
+#include "rpc/rpc.h"
+#include "run/outcome.h"
+
+/* The last stretch of a wait is spun, since a sleep overshoots by about this much. */
+#define SPIN_NS 100000
+#define MAX_SLEEP_NS 50000000
+
+struct player {
+    struct run_setup setup;
+    struct conductor conductor;
+    struct lanes lanes;
+    struct rpc_client *switches;
+    int64_t start_ns;
+    int64_t max_late_ns;
+};
+
+/* How long until the wall clock reaches a fabric time; negative once it is past. */
+static double wall_ns_until(const struct player *player, time_ps time)
+{
+    return (double)time / PS_PER_NS * player->setup.request->slowdown -
+           (double)(clock_now_ns() - player->start_ns);
+}
+
+/*
+ * Following the wall clock only ever holds a window back. One that the machine is late for still
+ * runs at its own fabric time, so lateness is reported and changes no other figure.
+ */
+static bool await_wall_clock(struct player *player, time_ps window_start)
+{
+    for (double left; (left = wall_ns_until(player, window_start)) > 0;) {
+        if (left <= SPIN_NS)
+            continue;
+        clock_sleep_ns(left - SPIN_NS < MAX_SLEEP_NS ? (int64_t)left - SPIN_NS : MAX_SLEEP_NS);
+        if (!conductor_report_progress(&player->conductor))
+            return false;
+    }
+    return true;
+}
+
+static void note_lateness(struct player *player, time_ps window_end)
+{
+    double late_ns = -wall_ns_until(player, window_end);
+
+    if (late_ns > (double)player->max_late_ns)
+        player->max_late_ns = (int64_t)late_ns;
+}
+
+static void play(struct player *player)
+{
+    struct conductor *conductor = &player->conductor;
+    struct elsewhere switches = lanes_gather(&player->lanes);
+    bool on_wall_clock = player->setup.request->slowdown > 0;
+
+    player->start_ns = clock_now_ns();
+    for (time_ps until; (until = conductor_next(conductor, switches)) != TIME_NEVER;) {
+        if (on_wall_clock && !await_wall_clock(player, until - player->setup.window_ps)) {
+            conductor->status = RUN_INTERRUPTED;
+            break;
+        }
+        lanes_grant(&player->lanes, TRUNK_GRANT, until);
+        engine_run(&conductor->engine, until);
+        switches = lanes_gather(&player->lanes);
+        if (on_wall_clock)
+            note_lateness(player, until);
+    }
+    lanes_grant(&player->lanes, TRUNK_GOODBYE, conductor->engine.now);
+    lanes_gather(&player->lanes);
+}
+
+static bool read_counters(void *context, uint32_t node, struct switch_counters *counters,
+                          struct error *error)
+{
+    struct player *player = context;
+    json_t *answer =
+        rpc_call(player->switches, "counters.get", json_pack("{si}", "node", (int)node), error);
+    const json_t *json = json_array_get(json_object_get(answer, "switches"), 0);
+    const char *fault = json_string_value(json_object_get(json, "fault"));
+    bool read = answer && (!fault || BAD_INPUT(error, "%s", fault));
+
+    if (read)
+        switch_counters_from_json(counters, json, player->setup.tables[0]->policy);
+    json_decref(answer);
+    return read;
+}
+
+static json_t *run_connected(struct player *player, struct error *error)
+{
+    play(player);
+    player->switches = rpc_connect(HANDOVER_SOCKET, error);
+    if (!player->switches)
+        return NULL;
+
+    json_t *run =
+        outcome_build(&player->conductor, &(struct counter_source){player, read_counters}, error);
+
+    rpc_client_free(player->switches);
+    if (run && player->setup.request->slowdown > 0)
+        json_object_set_new(run, "cost",
+                            json_pack("{sf}", "max_late_us", (double)player->max_late_ns / 1000));
+    return run;
+}
+
+json_t *player_run(const struct run_request *request, struct rte_mempool *pool, struct error *error)
+{
+    struct player player = {0};
+    struct engine_hooks hooks = {.context = &player.lanes, .export = lanes_export};
+    json_t *run = NULL;
+
+    if (setup_build(&player.setup, request, error)) {
+        /* Captures are written from the frames as they come off the trunk, not by the engine. */
+        player.setup.hosts.tapped = NULL;
+        if (conductor_start(&player.conductor, &player.setup, &hooks, error) &&
+            lanes_open(&player.lanes, &player.conductor, pool, error))
+            run = run_connected(&player, error);
+        lanes_close(&player.lanes);
+        conductor_free(&player.conductor);
+    }
+    setup_free(&player.setup);
+    return run;
+}

@@ -1,0 +1,153 @@
+#include "live/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define LOG_TAIL_BYTES 700
+#define EXIT_NOT_STARTED 127
+#define NS_PER_MS 1000000
+
+void command_line_add(struct command_line *line, const char *format, ...)
+{
+    char *word = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&word, format, arguments);
+    va_end(arguments);
+    ARRAY_PUSH(&line->words, memory_checked(length < 0 ? NULL : word));
+}
+
+static void command_line_free(struct command_line *line)
+{
+    for (size_t i = 0; i < line->words.count; i++)
+        free(line->words.items[i]);
+    free(line->words.items);
+    *line = (struct command_line){0};
+}
+
+static char *program_path(const char *name)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    char *slash = self ? strrchr(self, '/') : NULL;
+    char *path = slash ? text_format("%.*s/%s", (int)(slash - self), self, name) : text_copy(name);
+
+    free(self);
+    return path;
+}
+
+static _Noreturn void become(const char *path, char **words, const char *log_path,
+                             const struct process_options *options, pid_t parent)
+{
+    int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    sigset_t interrupt;
+
+    /* Held until the program is ready for it, since it may be sent at any moment. */
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_BLOCK, &interrupt, NULL);
+    if (log >= 0 && setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        getppid() == parent && dup2(log, STDERR_FILENO) >= 0 &&
+        dup2(options->output_fd < 0 ? log : options->output_fd, STDOUT_FILENO) >= 0 &&
+        (options->inherited_fd < 0 || fcntl(options->inherited_fd, F_SETFD, 0) == 0) &&
+        chdir(options->folder) == 0 && setenv("RUNTIME_DIRECTORY", ".", 1) == 0)
+        execv(path, words);
+    dprintf(STDERR_FILENO, "%s: %s\n", path, strerror(errno));
+    _exit(EXIT_NOT_STARTED);
+}
+
+bool process_start(struct process *process, struct command_line *line,
+                   const struct process_options *options, struct error *error)
+{
+    char *path = program_path(line->words.items[0]);
+    pid_t parent = getpid();
+
+    process->name = text_copy(line->words.items[0]);
+    process->log_path = text_format("%s/%s.log", options->folder, process->name);
+    ARRAY_PUSH(&line->words, NULL);
+
+    pid_t pid = fork();
+
+    if (pid == 0)
+        become(path, line->words.items, process->log_path, options, parent);
+    if (pid < 0)
+        error_set(error, ERROR_FAILED, "%s did not start: %s", process->name, strerror(errno));
+    process->pid = pid > 0 ? pid : 0;
+    command_line_free(line);
+    free(path);
+    return pid > 0;
+}
+
+bool process_is_running(struct process *process)
+{
+    if (process->pid && waitpid(process->pid, &process->status, WNOHANG) != 0)
+        process->pid = 0;
+    return process->pid;
+}
+
+void process_signal(const struct process *process, int number)
+{
+    if (process->pid)
+        kill(process->pid, number);
+}
+
+static void kill_and_reap(struct process *process)
+{
+    process_signal(process, SIGKILL);
+    while (process->pid && waitpid(process->pid, &process->status, 0) < 0 && errno == EINTR)
+        continue;
+    process->pid = 0;
+}
+
+bool process_wait(struct process *process, int patience_ms, struct error *error)
+{
+    for (int waited = 0; waited < patience_ms && process_is_running(process); waited++)
+        clock_sleep_ns(NS_PER_MS);
+    kill_and_reap(process);
+    return process->status == 0 || process_blame(process, error);
+}
+
+static void read_log_tail(const char *path, char tail[LOG_TAIL_BYTES + 1])
+{
+    FILE *log = fopen(path, "re");
+    size_t length = 0;
+
+    if (log) {
+        if (fseek(log, -LOG_TAIL_BYTES, SEEK_END) != 0)
+            rewind(log);
+        length = fread(tail, 1, LOG_TAIL_BYTES, log);
+        fclose(log);
+    }
+    while (length > 0 && tail[length - 1] == '\n')
+        length--;
+    tail[length] = '\0';
+}
+
+bool process_blame(const struct process *process, struct error *error)
+{
+    char tail[LOG_TAIL_BYTES + 1];
+
+    read_log_tail(process->log_path, tail);
+    if (WIFSIGNALED(process->status))
+        return FAILED(error, "%s was ended by a signal (%s)%s%s", process->name,
+                      strsignal(WTERMSIG(process->status)), *tail ? ":\n" : "", tail);
+    return FAILED(error, "%s ended with status %d%s%s", process->name, WEXITSTATUS(process->status),
+                  *tail ? ":\n" : "", tail);
+}
+
+void process_free(struct process *process)
+{
+    kill_and_reap(process);
+    free(process->name);
+    free(process->log_path);
+    *process = (struct process){0};
+}

@@ -1,0 +1,42 @@
+/*
+ * A railfab program run as a child, in a private folder. It is in a process group of its own, so
+ * that Ctrl-C reaches only its parent, and it is killed if its parent dies.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct command_line {
+    ARRAY(char *) words;
+};
+
+void command_line_add(struct command_line *line, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* All zeros is a process that was never started. */
+struct process {
+    char *name;
+    char *log_path; /* of its standard error */
+    pid_t pid;      /* 0 once it has ended */
+    int status;
+};
+
+struct process_options {
+    const char *folder; /* where it runs, logs, and keeps DPDK's files */
+    int output_fd;      /* its standard output, or -1 for the log */
+    int inherited_fd;   /* one more that it gets, under the same number; or -1 */
+};
+
+/* Starts the program named by the first word, from beside this one. It empties `line`. */
+bool process_start(struct process *process, struct command_line *line,
+                   const struct process_options *options, struct error *error);
+bool process_is_running(struct process *process);
+/* Waits for it to end, kills it after `patience_ms`, and fails unless it ended with status 0. */
+bool process_wait(struct process *process, int patience_ms, struct error *error);
+void process_signal(const struct process *process, int number);
+/* Says how it ended, and what it last wrote. Always false. */
+bool process_blame(const struct process *process, struct error *error);
+/* Kills it if it still runs. */
+void process_free(struct process *process);

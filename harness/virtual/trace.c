@@ -1,0 +1,194 @@
+#include "virtual/trace.h"
+
+#include "host/roce/connection.h"
+#include "routing/routing.h"
+#include "run/run.h"
+#include "switch/switch.h"
+
+#define MAX_PATHS 65536
+
+struct tracer {
+    const struct topology *topology;
+    struct program_set programs;
+    struct switch_tables **tables;
+    struct fabric_switch **switches; /* each made when first reached */
+    struct outbox out;
+    struct packet probe;
+    json_t *paths;
+    bool complete;
+};
+
+static struct fabric_switch *switch_at(struct tracer *tracer, uint32_t node)
+{
+    uint32_t index = node - tracer->topology->host_count;
+    struct error checked_before;
+
+    if (!tracer->switches[index]) {
+        tracer->tables[index] =
+            memory_checked(switch_tables_build(tracer->programs.items[index], &checked_before));
+        tracer->programs.items[index] = NULL;
+        tracer->switches[index] = switch_new(tracer->tables[index], 0, &tracer->out);
+    }
+    return tracer->switches[index];
+}
+
+/* Parallel cables make one path. */
+static bool leads_somewhere_new(const struct topology *topology, uint32_t node,
+                                const struct railfab_group *group, uint32_t member)
+{
+    for (uint32_t earlier = 0; earlier < member; earlier++)
+        if (topology_port(topology, node, group->members[earlier].port)->peer ==
+            topology_port(topology, node, group->members[member].port)->peer)
+            return false;
+    return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than a packet's TTL lets it. */
+static void explore(struct tracer *tracer, uint32_t node, json_t *path)
+{
+    const struct topology *topology = tracer->topology;
+
+    if (node < topology->host_count) {
+        tracer->complete = json_array_size(tracer->paths) < MAX_PATHS;
+        if (tracer->complete)
+            json_array_append_new(tracer->paths, json_copy(path));
+        return;
+    }
+
+    const struct railfab_group *group = switch_route(switch_at(tracer, node), &tracer->probe);
+
+    if (!group || json_array_size(path) + 1 >= INITIAL_TTL)
+        return;
+    json_array_append_new(path, json_string(topology->nodes[node].name));
+    for (uint32_t member = 0; member < group->count && tracer->complete; member++)
+        if (leads_somewhere_new(topology, node, group, member))
+            explore(tracer, topology_port(topology, node, group->members[member].port)->peer, path);
+    json_array_remove(path, json_array_size(path) - 1);
+}
+
+static json_t *explain_drop(const struct fabric_switch *sw)
+{
+    size_t reason = 0;
+
+    while (reason + 1 < DROP_REASON_COUNT && switch_totals(sw)->drops[reason] == 0)
+        reason++;
+    return json_sprintf("dropped, because %s", drop_descriptions[reason].cause);
+}
+
+static json_t *explain_choice(const struct railfab_group *group, uint16_t port, const char *policy)
+{
+    uint32_t total = 0;
+    uint32_t weight = 0;
+
+    for (uint32_t member = 0; member < group->count; member++) {
+        total += group->members[member].weight;
+        weight += group->members[member].port == port ? group->members[member].weight : 0;
+    }
+    if (group->count == 1)
+        return json_sprintf("port %u is the route's only one", port);
+    return json_sprintf("%s chose port %u of the route's %u, with a share of %.3g%%", policy, port,
+                        group->count, 100.0 * weight / total);
+}
+
+/* Hands the packet to the switch at the link's far end. Returns its next link, or NULL. */
+static const struct topology_port *take_hop(struct tracer *tracer, const struct topology_port *link,
+                                            struct packet *packet, json_t *hops)
+{
+    const struct topology *topology = tracer->topology;
+    struct fabric_switch *sw = switch_at(tracer, link->peer);
+    const struct program *program = tracer->tables[link->peer - topology->host_count]->program;
+    const struct topology_port *next = NULL;
+
+    packet->port = link->peer_port;
+
+    uint8_t priority =
+        profile_priority(&program->profiles.items[program->ports.items[packet->port].profile], packet);
+
+    tracer->out.departures.count = 0;
+    switch_step(sw, &(struct timed_packet){0, packet}, 1, 1);
+    for (size_t i = 0; i < tracer->out.departures.count; i++)
+        if (tracer->out.departures.items[i].packet == packet && packet->kind == PACKET_IPV4)
+            next = topology_port(topology, link->peer, packet->port);
+    json_array_append_new(
+        hops, json_pack("{ss si ss? so}", "switch", program->name, "priority", priority, "to",
+                        next ? topology->nodes[next->peer].name : NULL, "why",
+                        next ? explain_choice(switch_route(sw, packet), packet->port, program->policy)
+                             : explain_drop(sw)));
+    return next;
+}
+
+static json_t *follow_flow(struct tracer *tracer, const struct trace_flow *flow)
+{
+    const struct topology *topology = tracer->topology;
+    struct packet *packet = packet_new(&tracer->out.pool);
+    struct ip_address source = ip_address_v4(tracer->probe.source);
+    struct ip_address destination = ip_address_v4(tracer->probe.destination);
+    const struct topology_port *link = topology_port(
+        topology, flow->source,
+        connection_port(tracer->probe.source_port, topology->nodes[flow->source].port_count));
+    json_t *hops = json_array();
+
+    *packet = tracer->probe;
+    while (link && link->peer >= topology->host_count)
+        link = take_hop(tracer, link, packet, hops);
+    return json_pack("{ss ss si si so}", "src_address", ip_address_text(&source).text,
+                     "dst_address", ip_address_text(&destination).text, "source_port",
+                     tracer->probe.source_port, "dscp", flow->dscp, "hops", hops);
+}
+
+static struct packet make_probe(const struct topology *topology, const struct trace_flow *flow)
+{
+    uint16_t source_port = flow->source_port < 0
+                               ? connection_source_port(flow->source, flow->destination, 0, 0)
+                               : (uint16_t)flow->source_port;
+    struct packet probe =
+        connection_packet(topology->nodes[flow->source].address,
+                          topology->nodes[flow->destination].address, source_port, flow->dscp);
+
+    probe.queue_pair = FIRST_QUEUE_PAIR;
+    probe.length = ROCE_OVERHEAD_BYTES + RETH_BYTES;
+    return probe;
+}
+
+static json_t *trace(struct tracer *tracer, const struct trace_flow *flow)
+{
+    const struct topology *topology = tracer->topology;
+    json_t *path = json_array();
+
+    for (uint32_t port = 0; port < topology->nodes[flow->source].port_count; port++)
+        explore(tracer, topology_port(topology, flow->source, port)->peer, path);
+    json_decref(path);
+    return json_pack("{ss ss so sb so}", "src", topology->nodes[flow->source].name, "dst",
+                     topology->nodes[flow->destination].name, "paths", tracer->paths, "complete",
+                     tracer->complete, "flow", follow_flow(tracer, flow));
+}
+
+json_t *trace_paths(const struct scenario *scenario, const struct topology *topology, uint64_t seed,
+                    const struct trace_flow *flow, struct error *error)
+{
+    struct tracer tracer = {.topology = topology, .probe = make_probe(topology, flow), .complete = true};
+    struct routing_input input = {.scenario = scenario, .topology = topology, .seed = seed};
+
+    if (flow->source == flow->destination) {
+        error_set(error, ERROR_BAD_INPUT, "a path needs two different hosts");
+        return NULL;
+    }
+    if (!run_check(scenario, error) || !routing_compute(&input, &tracer.programs, error))
+        return NULL;
+    tracer.tables = memory_zeroed(tracer.programs.count, sizeof(struct switch_tables *));
+    tracer.switches = memory_zeroed(tracer.programs.count, sizeof(struct fabric_switch *));
+    tracer.paths = json_array();
+
+    json_t *found = trace(&tracer, flow);
+
+    for (uint32_t i = 0; i < tracer.programs.count; i++) {
+        switch_free(tracer.switches[i]);
+        switch_tables_free(tracer.tables[i]);
+    }
+    program_set_free(&tracer.programs);
+    packet_pool_free(&tracer.out.pool);
+    free(tracer.out.departures.items);
+    free(tracer.switches);
+    free(tracer.tables);
+    return found;
+}
