@@ -49,11 +49,11 @@ static void warn_of_drops(struct agent *agent, size_t seat, const struct switch_
         if (totals->lossless_drops[reason] == *warned)
             continue;
 
-        char *sentence = text_format(
-            "%s dropped %" PRIu64 " packets of a lossless class (%s), because %s",
-            agent->crew->lineup->seats.items[seat].tables->program->name,
-            totals->lossless_drops[reason] - *warned, drop_descriptions[reason].name,
-            drop_descriptions[reason].cause);
+        char *sentence =
+            text_format("%s dropped %" PRIu64 " packets of a lossless class (%s), because %s",
+                        agent->crew->lineup->seats.items[seat].tables->program->name,
+                        totals->lossless_drops[reason] - *warned, drop_descriptions[reason].name,
+                        drop_descriptions[reason].cause);
 
         *warned = totals->lossless_drops[reason];
         agent->warn(sentence);

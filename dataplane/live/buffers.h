@@ -19,7 +19,8 @@ static inline bool buffers_run_low(const struct rte_mempool *pool)
 struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf);
 /* For a packet pool's `free_buffer`. */
 void buffer_free(void *buffer);
-/* The packet's frame in a new mbuf, as it would leave with that header; NULL with none to be had. */
+/* The packet's frame in a new mbuf, as it would leave with that header; NULL with none to be had.
+ */
 struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_header *header,
                              struct rte_mempool *pool);
 

@@ -37,9 +37,9 @@ struct orders {
 
 struct crew_options {
     double slowdown;
-    uint16_t trunk;              /* the ethdev to run in step with, or NO_ETHDEV */
-    struct doorbell *bells;      /* in step */
-    const struct map *mirrored;  /* in step: the nodes whose arrivals the player is shown */
+    uint16_t trunk;             /* the ethdev to run in step with, or NO_ETHDEV */
+    struct doorbell *bells;     /* in step */
+    const struct map *mirrored; /* in step: the nodes whose arrivals the player is shown */
 };
 
 struct crew {

@@ -8,8 +8,8 @@ struct rte_ring *crossing_ring_new(uint32_t from, uint32_t to)
 {
     char name[RTE_RING_NAMESIZE];
 
-    struct rte_ring *ring = memory_aligned(
-        1, (size_t)rte_ring_get_memsize_elem(sizeof(struct crossing), RING_SLOTS));
+    struct rte_ring *ring =
+        memory_aligned(1, (size_t)rte_ring_get_memsize_elem(sizeof(struct crossing), RING_SLOTS));
 
     snprintf(name, sizeof(name), "%u-%u", from, to);
     rte_ring_init(ring, name, RING_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
@@ -36,9 +36,8 @@ bool crossing_flush(struct crossing_pair *pair)
     if (pair->unsent.count == 0)
         return false;
 
-    size_t sent = rte_ring_sp_enqueue_burst_elem(pair->out, pair->unsent.items,
-                                                 sizeof(struct crossing),
-                                                 (unsigned)pair->unsent.count, NULL);
+    size_t sent = rte_ring_sp_enqueue_burst_elem(
+        pair->out, pair->unsent.items, sizeof(struct crossing), (unsigned)pair->unsent.count, NULL);
 
     pair->unsent.count -= sent;
     memmove(pair->unsent.items, pair->unsent.items + sent,
@@ -49,7 +48,8 @@ bool crossing_flush(struct crossing_pair *pair)
 const struct crossing *crossing_peek(struct crossing_pair *pair)
 {
     if (!pair->has_first && pair->in)
-        pair->has_first = rte_ring_sc_dequeue_elem(pair->in, &pair->first, sizeof(pair->first)) == 0;
+        pair->has_first =
+            rte_ring_sc_dequeue_elem(pair->in, &pair->first, sizeof(pair->first)) == 0;
     return pair->has_first ? &pair->first : NULL;
 }
 

@@ -20,7 +20,8 @@ struct doorbell *doorbells_map(const char *path, struct error *error)
 {
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     int failure = fd < 0 ? errno : posix_fallocate(fd, 0, FILE_BYTES);
-    void *bells = failure ? NULL : mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *bells =
+        failure ? NULL : mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (bells == MAP_FAILED) {
         failure = errno;

@@ -33,12 +33,15 @@ struct rte_mempool *eal_start(int argc, char **argv, uint32_t mbuf_count, struct
     return pool;
 }
 
+uint16_t ethdev_from(uint16_t ethdev)
+{
+    ethdev = (uint16_t)rte_eth_find_next_owned_by(ethdev, RTE_ETH_DEV_NO_OWNER);
+    return ethdev < RTE_MAX_ETHPORTS ? ethdev : NO_ETHDEV;
+}
+
 bool eal_stop(struct rte_mempool *pool, struct error *error)
 {
-    uint16_t ethdev = 0;
-
-    RTE_ETH_FOREACH_DEV(ethdev)
-    {
+    for (uint16_t ethdev = ethdev_from(0); ethdev != NO_ETHDEV; ethdev = ethdev_from(ethdev + 1)) {
         if (rte_eth_dev_stop(ethdev) == 0)
             rte_eth_dev_close(ethdev);
     }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #define BURST_FRAMES 32
+#define NO_ETHDEV UINT16_MAX
 
 /* Starts the EAL, and makes the one pool of mbufs; 0 sizes that by the ports found. */
 struct rte_mempool *eal_start(int argc, char **argv, uint32_t mbuf_count, struct error *error);
@@ -15,5 +16,7 @@ bool eal_stop(struct rte_mempool *pool, struct error *error);
 /* Sets a port up with so many queues each way, to take every frame, and starts it. */
 bool ethdev_start(uint16_t ethdev, uint16_t queue_count, struct rte_mempool *pool,
                   struct error *error);
+/* The first port with this number or a higher one, or NO_ETHDEV. */
+uint16_t ethdev_from(uint16_t ethdev);
 bool ethdev_find(const char *name, uint16_t *ethdev, struct error *error);
 bool ethdev_is_up(uint16_t ethdev);

@@ -44,7 +44,8 @@ static bool find_devices(struct seat *seat, uint16_t trunk, struct error *error)
     return true;
 }
 
-static const struct seat *seat_sharing_a_device(const struct lineup *lineup, const struct seat *seat)
+static const struct seat *seat_sharing_a_device(const struct lineup *lineup,
+                                                const struct seat *seat)
 {
     for (size_t port = 0; port < seat->tables->program->ports.count; port++) {
         for (size_t i = 0; seat->ethdevs[port] != NO_ETHDEV && i < lineup->seats.count; i++) {
@@ -102,7 +103,8 @@ static bool add_program(struct lineup *lineup, const struct lineup *old, const j
 }
 
 /* `uses` has a key for each VLAN of a device that is taken, and one for the device's lcore. */
-static bool check_device(struct map *uses, const struct seat *seat, size_t port, struct error *error)
+static bool check_device(struct map *uses, const struct seat *seat, size_t port,
+                         struct error *error)
 {
     const struct program_port *bound = &seat->tables->program->ports.items[port];
     uint64_t device = (uint64_t)seat->ethdevs[port] << 32;

@@ -7,7 +7,6 @@
 
 #include "switch/switch.h"
 
-#define NO_ETHDEV UINT16_MAX
 /* An engine has a slot for each id up to the highest that it holds. */
 #define LINEUP_MAX_NODE_ID 1048575
 

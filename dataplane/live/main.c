@@ -7,7 +7,14 @@
 
 const char *argp_program_version = "railfab-switch " RAILFAB_VERSION;
 
-enum { KEY_SOCKET = 256, KEY_SLOWDOWN, KEY_MBUFS, KEY_TRUNK, KEY_DOORBELL, KEY_MIRROR };
+enum {
+    KEY_SOCKET = 256,
+    KEY_SLOWDOWN,
+    KEY_MBUFS,
+    KEY_TRUNK,
+    KEY_DOORBELL,
+    KEY_MIRROR
+};
 
 struct arguments {
     const char *socket;
@@ -33,7 +40,8 @@ static bool check_arguments(const struct arguments *arguments, struct error *err
 {
     if (!arguments->socket)
         return BAD_INPUT(error, "--socket is required");
-    if (!arguments->trunk != !arguments->doorbell || (!arguments->trunk && arguments->mirrored.count))
+    if (!arguments->trunk != !arguments->doorbell ||
+        (!arguments->trunk && arguments->mirrored.count))
         return BAD_INPUT(error, "--trunk and --doorbell go together, and --mirror needs both");
     if (arguments->slowdown < 1 || arguments->slowdown > 1e9)
         return BAD_INPUT(error, "--slowdown must lie between 1 and 1e9");
@@ -89,8 +97,6 @@ static void warn(const char *sentence)
 static bool start_devices(const struct arguments *arguments, struct crew_options *crew,
                           struct rte_mempool *pool, struct error *error)
 {
-    uint16_t ethdev = 0;
-
     if (rte_lcore_count() > DOORBELL_MAX_LCORES)
         return BAD_INPUT(error, "%u lcores are too many; choose at most %u with the EAL's -l",
                          rte_lcore_count(), DOORBELL_MAX_LCORES);
@@ -99,8 +105,7 @@ static bool start_devices(const struct arguments *arguments, struct crew_options
         if (!crew->bells || !ethdev_find(arguments->trunk, &crew->trunk, error))
             return false;
     }
-    RTE_ETH_FOREACH_DEV(ethdev)
-    {
+    for (uint16_t ethdev = ethdev_from(0); ethdev != NO_ETHDEV; ethdev = ethdev_from(ethdev + 1)) {
         if (!ethdev_start(ethdev, ethdev == crew->trunk ? (uint16_t)rte_lcore_count() : 1, pool,
                           error))
             return false;

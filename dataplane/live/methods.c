@@ -40,12 +40,11 @@ static json_t *device_json(uint16_t ethdev, const struct device_counters *counte
     rte_eth_dev_get_name_by_port(ethdev, name);
     if (rte_eth_stats_get(ethdev, &stats) != 0)
         stats = (struct rte_eth_stats){0};
-    return json_pack("{ss sb sI sI sI sI sI}", "name", name, "up", ethdev_is_up(ethdev),
-                     "rx_packets", (json_int_t)stats.ipackets, "tx_packets",
-                     (json_int_t)stats.opackets, "rx_missed",
-                     (json_int_t)(stats.imissed + stats.ierrors), "rx_unbound",
-                     (json_int_t)counters->rx_unbound, "tx_refused",
-                     (json_int_t)counters->tx_refused);
+    return json_pack(
+        "{ss sb sI sI sI sI sI}", "name", name, "up", ethdev_is_up(ethdev), "rx_packets",
+        (json_int_t)stats.ipackets, "tx_packets", (json_int_t)stats.opackets, "rx_missed",
+        (json_int_t)(stats.imissed + stats.ierrors), "rx_unbound", (json_int_t)counters->rx_unbound,
+        "tx_refused", (json_int_t)counters->tx_refused);
 }
 
 static json_t *readout_json(const struct crew *crew, const struct readout *readout)
@@ -53,14 +52,11 @@ static json_t *readout_json(const struct crew *crew, const struct readout *reado
     json_t *switches = json_array();
     json_t *devices = json_array();
     int64_t late_ns = 0;
-    uint16_t ethdev = 0;
-
     for (size_t i = 0; i < crew->lineup->seats.count; i++)
         if (readout->switches[i].counters.ports)
-            json_array_append_new(switches,
-                                  switch_json(&crew->lineup->seats.items[i], &readout->switches[i]));
-    RTE_ETH_FOREACH_DEV(ethdev)
-    {
+            json_array_append_new(
+                switches, switch_json(&crew->lineup->seats.items[i], &readout->switches[i]));
+    for (uint16_t ethdev = ethdev_from(0); ethdev != NO_ETHDEV; ethdev = ethdev_from(ethdev + 1)) {
         json_array_append_new(devices, device_json(ethdev, &readout->devices[ethdev]));
     }
     for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++)

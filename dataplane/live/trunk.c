@@ -16,7 +16,8 @@ static void take_back_spilled(struct trunk *trunk)
         struct rte_mbuf *stand_in = trunk->spilled.items[trunk->spilled_sent++];
         struct rte_mbuf *mbuf = trunk_new_mbuf(trunk);
 
-        memcpy(rte_pktmbuf_append(mbuf, stand_in->data_len), stand_in->buf_addr, stand_in->data_len);
+        memcpy(rte_pktmbuf_append(mbuf, stand_in->data_len), stand_in->buf_addr,
+               stand_in->data_len);
         buffer_free(stand_in);
         ARRAY_PUSH(&trunk->tx.frames, mbuf);
     }

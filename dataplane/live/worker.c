@@ -165,7 +165,8 @@ static void read_out(const struct worker *worker, struct readout *readout)
 
 bool worker_obey(struct worker *worker)
 {
-    const struct orders *orders = atomic_load_explicit(&worker->crew->published, memory_order_acquire);
+    const struct orders *orders =
+        atomic_load_explicit(&worker->crew->published, memory_order_acquire);
 
     if (orders->serial != worker->serial) {
         worker->serial = orders->serial;

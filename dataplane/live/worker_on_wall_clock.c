@@ -79,8 +79,8 @@ static bool renew_credit(struct worker *worker, struct live_port *port, uint32_t
 static inline bool admit(struct worker *worker, struct live_port *port, uint32_t length,
                          time_ps *time)
 {
-    uint32_t bytes = RTE_MIN(RTE_MAX(length, (uint32_t)FRAME_MIN_BYTES), (uint32_t)FRAME_MAX_BYTES) +
-                     FCS_BYTES;
+    uint32_t bytes =
+        RTE_MIN(RTE_MAX(length, (uint32_t)FRAME_MIN_BYTES), (uint32_t)FRAME_MAX_BYTES) + FCS_BYTES;
 
     if (port->credit_bytes < bytes && !renew_credit(worker, port, bytes))
         return false;
@@ -119,7 +119,8 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
 
     for (; taken < count; taken++) {
         struct rte_mbuf *mbuf = mbufs[taken];
-        struct live_port *port = device->vlans.count ? port_by_vlan(device, mbuf) : device->untagged;
+        struct live_port *port =
+            device->vlans.count ? port_by_vlan(device, mbuf) : device->untagged;
         time_ps time = poll->start + gap * taken;
 
         if (!port) {

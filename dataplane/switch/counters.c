@@ -103,7 +103,8 @@ json_t *drops_to_json(const uint64_t drops[DROP_REASON_COUNT])
     return json;
 }
 
-json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS], const struct railfab_policy *policy)
+json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS],
+                                const struct railfab_policy *policy)
 {
     json_t *json = json_object();
 
@@ -162,7 +163,8 @@ json_t *switch_counters_to_json(const struct switch_counters *counters,
         json_array_append_new(ports, port_to_json(&counters->ports[port]));
     json_object_set_new(json, "drops", drops_to_json(counters->totals.drops));
     json_object_set_new(json, "lossless_drops", drops_to_json(counters->totals.lossless_drops));
-    json_object_set_new(json, "policy_counters", policy_counters_to_json(counters->totals.policy, policy));
+    json_object_set_new(json, "policy_counters",
+                        policy_counters_to_json(counters->totals.policy, policy));
     json_object_set_new(json, "ports", ports);
     return json;
 }

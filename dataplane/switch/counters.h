@@ -72,7 +72,8 @@ struct queue_counters port_counters_total(const struct port_counters *port);
 
 /* Only the reasons that have any. */
 json_t *drops_to_json(const uint64_t drops[DROP_REASON_COUNT]);
-json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS], const struct railfab_policy *policy);
+json_t *policy_counters_to_json(const uint64_t counts[RAILFAB_MAX_COUNTERS],
+                                const struct railfab_policy *policy);
 
 /* `policy` names the policy's counters. Queues that have counted nothing are left out. */
 json_t *switch_counters_to_json(const struct switch_counters *counters,

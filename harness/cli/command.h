@@ -16,6 +16,7 @@ int run_command(int argc, char **argv);
 int replay_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);
 int validate_command(int argc, char **argv);
+int trace_command(int argc, char **argv);
 
 /* Parses the arguments. For --help or bad usage it prints and exits. */
 void command_parse(const struct argp *argp, int argc, char **argv, void *input);

@@ -4,7 +4,11 @@
 #include "report/table.h"
 #include "virtual/trace.h"
 
-enum { KEY_SEED = 256, KEY_SOURCE_PORT, KEY_DSCP };
+enum {
+    KEY_SEED = 256,
+    KEY_SOURCE_PORT,
+    KEY_DSCP
+};
 
 #define DEFAULT_DSCP 26
 #define PATHS_PRINTED 32
@@ -33,7 +37,8 @@ static error_t parse_argument(int key, char *text, struct argp_state *state)
     else if (key == KEY_SEED)
         arguments->seed = option_count(state, "--seed", text, 0, INT64_MAX);
     else if (key == KEY_SOURCE_PORT)
-        arguments->flow.source_port = (int)option_count(state, "--source-port", text, 0, UINT16_MAX);
+        arguments->flow.source_port =
+            (int)option_count(state, "--source-port", text, 0, UINT16_MAX);
     else if (key == KEY_DSCP)
         arguments->flow.dscp = (uint8_t)option_count(state, "--dscp", text, 0, DSCP_COUNT - 1);
     else if (key == ARGP_KEY_ARG && state->arg_num < COUNT_OF(arguments->words))
@@ -138,7 +143,8 @@ static json_t *trace(const struct scenario *scenario, struct trace_arguments *ar
 
 int trace_command(int argc, char **argv)
 {
-    struct trace_arguments arguments = {.seed = 1, .flow = {.source_port = -1, .dscp = DEFAULT_DSCP}};
+    struct trace_arguments arguments = {.seed = 1,
+                                        .flow = {.source_port = -1, .dscp = DEFAULT_DSCP}};
     struct error error;
 
     command_parse(&trace_argp, argc, argv, &arguments);

@@ -133,8 +133,9 @@ static void note_ideal(struct frame_host *host, time_ps done)
 {
     struct hosts *hosts = host->hosts;
 
-    hosts->ledger.frames_ideal = time_max(
-        hosts->ledger.frames_ideal, done + hosts->links[hosts->first_port_index[host->id]].delay_ps);
+    hosts->ledger.frames_ideal =
+        time_max(hosts->ledger.frames_ideal,
+                 done + hosts->links[hosts->first_port_index[host->id]].delay_ps);
 }
 
 static void send_next(struct frame_host *host, time_ps now)

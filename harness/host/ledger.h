@@ -31,7 +31,7 @@ struct ledger {
     uint64_t reordered;
     uint64_t retransmitted;
     uint64_t cnps;
-    uint64_t work_done; /* foreground bytes acknowledged, or recorded frames sent */
+    uint64_t work_done;    /* foreground bytes acknowledged, or recorded frames sent */
     uint64_t streams_left; /* of the foreground */
     time_ps first_send;    /* of the foreground */
     time_ps last_delivery; /* of a recorded frame */

@@ -1,6 +1,5 @@
 #include "live/handover.h"
 
-
 #include "base/text_file.h"
 #include "report/result_folder.h"
 
@@ -47,7 +46,11 @@ static json_t *request_to_json(const struct run_request *request)
     return memory_checked(json);
 }
 
-enum part { PART_SCENARIO, PART_HOSTS, PART_REQUEST };
+enum part {
+    PART_SCENARIO,
+    PART_HOSTS,
+    PART_REQUEST
+};
 
 static bool write_part(const struct run_request *request, const char *folder, enum part part,
                        struct error *error)
@@ -67,7 +70,7 @@ static bool write_part(const struct run_request *request, const char *folder, en
         json_dumpf(json, out, 0);
         json_decref(json);
     }
-    return result_file_close(out, folder, names[part], error);
+    return result_file_finish(out, names[part], error);
 }
 
 bool handover_write(const struct run_request *request, const char *folder, struct error *error)
@@ -150,7 +153,8 @@ bool handover_read(struct handover *handover, struct error *error)
         return FAILED(error, "%s; this program is for `railfab --live` to start", problem.text);
     read_options(handover, json);
 
-    bool read = read_fabric(handover, json, error) && (fd < 0 || read_recording(handover, fd, error));
+    bool read =
+        read_fabric(handover, json, error) && (fd < 0 || read_recording(handover, fd, error));
 
     json_decref(json);
     return read;

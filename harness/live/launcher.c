@@ -52,7 +52,8 @@ static bool make_folder(struct launch *launch, struct error *error)
     if (mkdtemp(pattern))
         launch->folder = memory_checked(realpath(pattern, NULL));
     else
-        error_set(error, ERROR_FAILED, "%s: cannot make a folder there: %s", parent, strerror(errno));
+        error_set(error, ERROR_FAILED, "%s: cannot make a folder there: %s", parent,
+                  strerror(errno));
     free(pattern);
     return launch->folder;
 }
@@ -115,8 +116,8 @@ static bool start_switches(struct launch *launch, struct error *error)
     for (size_t i = 0; i < request->captured_count; i++)
         if (request->captured_nodes[i] >= request->topology->host_count)
             command_line_add(&line, "--mirror=%u", request->captured_nodes[i]);
-    return process_start(&launch->switches, &line, &(struct process_options){launch->folder, -1, -1},
-                         error);
+    return process_start(&launch->switches, &line,
+                         &(struct process_options){launch->folder, -1, -1}, error);
 }
 
 static bool await_socket(struct launch *launch, struct error *error)

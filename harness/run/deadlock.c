@@ -11,7 +11,8 @@ static void prune(const struct topology *topology, const struct fabric_totals *t
         for (size_t i = 0; i < totals->blocked.count; i++) {
             struct blocked_port port = totals->blocked.items[i];
 
-            if (!pruned[i] && blocked_at[topology_port(topology, port.node, port.port)->peer] == 0) {
+            if (!pruned[i] &&
+                blocked_at[topology_port(topology, port.node, port.port)->peer] == 0) {
                 pruned[i] = changed = true;
                 blocked_at[port.node]--;
             }

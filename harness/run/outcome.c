@@ -43,7 +43,8 @@ static time_ps completion_time(const struct conductor *conductor)
 {
     time_ps end = end_of_run(conductor);
 
-    return conductor->setup->endless ? end : end - time_min(conductor->hosts->ledger.first_send, end);
+    return conductor->setup->endless ? end
+                                     : end - time_min(conductor->hosts->ledger.first_send, end);
 }
 
 static json_t *workload_json(const struct conductor *conductor, size_t index)
@@ -52,15 +53,15 @@ static json_t *workload_json(const struct conductor *conductor, size_t index)
     const struct message_totals *totals = &conductor->log.jobs[index];
     bool finished = conductor->phases[index].ended || job->streams.count == 0;
     time_ps end = finished || job->background ? totals->last_end : end_of_run(conductor);
-    time_ps start = totals->times.count ? totals->first_start
-                                        : time_min(conductor->hosts->ledger.jobs[index].first_send, end);
+    time_ps start = totals->times.count
+                        ? totals->first_start
+                        : time_min(conductor->hosts->ledger.jobs[index].first_send, end);
 
-    return json_pack("{ss so so sb sb so so so}", "name", job->name, "time_us",
-                     json_us(end - start), "ideal_us",
-                     json_us(conductor->setup->ideals[index].time_ps), "background",
-                     job->background, "completed", finished, "messages",
-                     json_count(totals->times.count), "bytes", json_count(totals->bytes),
-                     "message_time_us", times_json(&totals->times));
+    return json_pack(
+        "{ss so so sb sb so so so}", "name", job->name, "time_us", json_us(end - start), "ideal_us",
+        json_us(conductor->setup->ideals[index].time_ps), "background", job->background,
+        "completed", finished, "messages", json_count(totals->times.count), "bytes",
+        json_count(totals->bytes), "message_time_us", times_json(&totals->times));
 }
 
 static void add_collectives(json_t *list, const struct job *job, const struct job_phases *ended)
@@ -71,12 +72,12 @@ static void add_collectives(json_t *list, const struct job *job, const struct jo
         double algbw = time_us > 0 ? (double)phase->size_bytes / time_us / 1000 : 0;
 
         json_array_append_new(
-            list, json_pack("{ss ss ss? so so so sf sf sf}", "name", job->name, "kind",
-                            job->collective.kind, "algorithm", job->collective.algorithm,
-                            "size_bytes", json_count(phase->size_bytes), "ranks",
-                            json_count(job->collective.ranks), "iterations",
-                            json_count(phase->iterations), "time_us", time_us, "algbw_GBps", algbw,
-                            "busbw_GBps", algbw * job->collective.bus_factor));
+            list,
+            json_pack("{ss ss ss? so so so sf sf sf}", "name", job->name, "kind",
+                      job->collective.kind, "algorithm", job->collective.algorithm, "size_bytes",
+                      json_count(phase->size_bytes), "ranks", json_count(job->collective.ranks),
+                      "iterations", json_count(phase->iterations), "time_us", time_us, "algbw_GBps",
+                      algbw, "busbw_GBps", algbw * job->collective.bus_factor));
     }
 }
 
@@ -98,30 +99,33 @@ static void add_work(json_t *run, const struct conductor *conductor)
                         json_pack("{so so so so so}", "count", json_count(setup->ideal.messages),
                                   "completed", json_count(totals->times.count), "bytes",
                                   json_count(totals->bytes), "scale_out_bytes",
-                                  json_count(totals->bytes), "time_us", times_json(&totals->times)));
+                                  json_count(totals->bytes), "time_us",
+                                  times_json(&totals->times)));
     json_object_set_new(run, "collectives", collectives);
 }
 
-static void add_packets(json_t *run, const struct ledger *ledger, const struct fabric_totals *totals)
+static void add_packets(json_t *run, const struct ledger *ledger,
+                        const struct fabric_totals *totals)
 {
     uint64_t dropped = 0;
 
     for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         dropped += totals->switches.drops[reason];
-    json_object_set_new(
-        run, "packets",
-        json_pack("{so so so so so so so}", "sent", json_count(ledger->sent), "delivered",
-                  json_count(ledger->delivered), "dropped", json_count(dropped), "ecn_marked",
-                  json_count(totals->ecn_marked), "reordered", json_count(ledger->reordered),
-                  "retransmitted", json_count(ledger->retransmitted), "data_hops",
-                  json_count(totals->switches.data_hops)));
+    json_object_set_new(run, "packets",
+                        json_pack("{so so so so so so so}", "sent", json_count(ledger->sent),
+                                  "delivered", json_count(ledger->delivered), "dropped",
+                                  json_count(dropped), "ecn_marked", json_count(totals->ecn_marked),
+                                  "reordered", json_count(ledger->reordered), "retransmitted",
+                                  json_count(ledger->retransmitted), "data_hops",
+                                  json_count(totals->switches.data_hops)));
     json_object_set_new(run, "drops", drops_to_json(totals->switches.drops));
     json_object_set_new(run, "peak_queue_bytes", json_count(totals->peak_queue_bytes));
     json_object_set_new(run, "pause_frames", json_count(totals->pause_frames));
     json_object_set_new(run, "cnps", json_count(ledger->cnps));
 }
 
-static void add_routing(json_t *run, const struct run_setup *setup, const struct fabric_totals *totals)
+static void add_routing(json_t *run, const struct run_setup *setup,
+                        const struct fabric_totals *totals)
 {
     double mean = totals->mean_uplink_bytes;
 
@@ -139,8 +143,9 @@ static void warn_of_lossless_drops(struct warnings *warnings, const struct topol
 {
     for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         if (totals->switches.lossless_drops[reason])
-            warnings_add(warnings, "%s packets of a lossless class were dropped (%s), at %s for one, "
-                                   "because %s",
+            warnings_add(warnings,
+                         "%s packets of a lossless class were dropped (%s), at %s for one, "
+                         "because %s",
                          format_count(totals->switches.lossless_drops[reason]).text,
                          drop_descriptions[reason].name,
                          topology->nodes[totals->first_lossless_drop[reason]].name,
@@ -158,7 +163,8 @@ static json_t *warnings_json(const struct conductor *conductor, const struct fab
         warnings_add(&warnings, "%s", earlier->lines.items[i]);
     warn_of_lossless_drops(&warnings, conductor->setup->topology, totals);
     if (cycle)
-        warnings_add(&warnings, "PFC deadlock: each of these ports is paused by the next: %s", cycle);
+        warnings_add(&warnings, "PFC deadlock: each of these ports is paused by the next: %s",
+                     cycle);
     if (conductor->status == RUN_STALLED)
         hosts_describe_waits(conductor->hosts, &warnings, warnings.lines.count + MAX_WAITS_NAMED);
     for (size_t i = 0; i < warnings.lines.count; i++)
@@ -180,12 +186,12 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
     const struct ledger *ledger = &conductor->hosts->ledger;
     bool frames = request_plays_frames(request);
     char *cycle = conductor->status == RUN_STALLED ? deadlock_cycle(setup->topology, totals) : NULL;
-    json_t *run = json_pack(
-        "{ss so ss ss so so}", "policy", request->scenario->routing.policy, "seed",
-        json_count(request->seed), "clock", request->live ? "live" : "virtual", "status",
-        cycle ? "deadlocked" : statuses[conductor->status], "completion_us",
-        json_us(completion_time(conductor)), "ideal_us",
-        json_us(frames ? ledger->frames_ideal : setup->ideal.time_ps));
+    json_t *run =
+        json_pack("{ss so ss ss so so}", "policy", request->scenario->routing.policy, "seed",
+                  json_count(request->seed), "clock", request->live ? "live" : "virtual", "status",
+                  cycle ? "deadlocked" : statuses[conductor->status], "completion_us",
+                  json_us(completion_time(conductor)), "ideal_us",
+                  json_us(frames ? ledger->frames_ideal : setup->ideal.time_ps));
 
     if (frames && !request->replay.topspeed)
         json_object_set_new(
@@ -200,7 +206,7 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
 }
 
 json_t *outcome_build(struct conductor *conductor, const struct counter_source *source,
-                     struct error *error)
+                      struct error *error)
 {
     struct fabric_totals totals = {0};
     json_t *run = NULL;

@@ -5,4 +5,4 @@
 
 /* Closes the run's files, writes links.csv, and returns the run's result less its `cost`. */
 json_t *outcome_build(struct conductor *conductor, const struct counter_source *source,
-                     struct error *error);
+                      struct error *error);

@@ -44,7 +44,8 @@ static struct cost cost_so_far(bool with_children)
         getrusage(children ? RUSAGE_CHILDREN : RUSAGE_SELF, &usage);
         cost.cpu_s += (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
                       (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-        cost.peak_rss_kib = usage.ru_maxrss > cost.peak_rss_kib ? usage.ru_maxrss : cost.peak_rss_kib;
+        cost.peak_rss_kib =
+            usage.ru_maxrss > cost.peak_rss_kib ? usage.ru_maxrss : cost.peak_rss_kib;
     }
     return cost;
 }

@@ -76,8 +76,8 @@ static time_ps shortest_window(const struct topology *topology)
     time_ps window = TIME_NEVER;
 
     for (uint32_t i = 0; i < topology->port_count; i++)
-        window = time_min(window,
-                          engine_window_of(topology->ports[i].rate_bps, topology->ports[i].delay_ps));
+        window = time_min(
+            window, engine_window_of(topology->ports[i].rate_bps, topology->ports[i].delay_ps));
     return window;
 }
 

@@ -101,8 +101,8 @@ static const struct topology_port *take_hop(struct tracer *tracer, const struct 
 
     packet->port = link->peer_port;
 
-    uint8_t priority =
-        profile_priority(&program->profiles.items[program->ports.items[packet->port].profile], packet);
+    uint8_t priority = profile_priority(
+        &program->profiles.items[program->ports.items[packet->port].profile], packet);
 
     tracer->out.departures.count = 0;
     switch_step(sw, &(struct timed_packet){0, packet}, 1, 1);
@@ -110,10 +110,11 @@ static const struct topology_port *take_hop(struct tracer *tracer, const struct 
         if (tracer->out.departures.items[i].packet == packet && packet->kind == PACKET_IPV4)
             next = topology_port(topology, link->peer, packet->port);
     json_array_append_new(
-        hops, json_pack("{ss si ss? so}", "switch", program->name, "priority", priority, "to",
-                        next ? topology->nodes[next->peer].name : NULL, "why",
-                        next ? explain_choice(switch_route(sw, packet), packet->port, program->policy)
-                             : explain_drop(sw)));
+        hops,
+        json_pack("{ss si ss? so}", "switch", program->name, "priority", priority, "to",
+                  next ? topology->nodes[next->peer].name : NULL, "why",
+                  next ? explain_choice(switch_route(sw, packet), packet->port, program->policy)
+                       : explain_drop(sw)));
     return next;
 }
 
@@ -166,7 +167,8 @@ static json_t *trace(struct tracer *tracer, const struct trace_flow *flow)
 json_t *trace_paths(const struct scenario *scenario, const struct topology *topology, uint64_t seed,
                     const struct trace_flow *flow, struct error *error)
 {
-    struct tracer tracer = {.topology = topology, .probe = make_probe(topology, flow), .complete = true};
+    struct tracer tracer = {
+        .topology = topology, .probe = make_probe(topology, flow), .complete = true};
     struct routing_input input = {.scenario = scenario, .topology = topology, .seed = seed};
 
     if (flow->source == flow->destination) {

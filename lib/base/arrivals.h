@@ -7,7 +7,6 @@
 
 #include "base/packet.h"
 
-
 /*
  * Sorts arrivals that lie in [start, start + span) by time, and simultaneous ones by a hash of
  * `seed`, time and port: the port's number alone would favour the same sender throughout an incast.

@@ -6,8 +6,6 @@
 
 #define CLOCK_NS_PER_S INT64_C(1000000000)
 
-
-
 static inline int64_t clock_now_ns(void)
 {
     struct timespec now;

@@ -106,7 +106,8 @@ static void notified(struct congestion *state, time_ps now)
         cut(flow, spec, now);
     else
         flow->cut_pending = true;
-    if (first || now - flow->alpha_rose_at >= time_min(spec->alpha_timer_ps, spec->cut_interval_ps)) {
+    if (first ||
+        now - flow->alpha_rose_at >= time_min(spec->alpha_timer_ps, spec->cut_interval_ps)) {
         flow->alpha = (1 - spec->gain) * flow->alpha + spec->gain;
         flow->alpha_rose_at = now;
     }

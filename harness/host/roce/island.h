@@ -79,7 +79,7 @@ struct sender {
 
 struct receiver {
     uint64_t key;
-    uint64_t trail;      /* of the latest WRITE's first packet */
+    uint64_t trail; /* of the latest WRITE's first packet */
     time_ps next_cnp_at;
     uint32_t expected_psn;
     uint32_t highest_order;

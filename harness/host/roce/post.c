@@ -13,8 +13,9 @@ static struct packet make_model(const struct island *island, const struct runnin
                                 const struct step *step, uint16_t source_port)
 {
     const struct job *job = island->setup->workload->jobs.items[stream->job];
-    struct packet model = connection_packet(stream->nic->address,
-        island->setup->topology->nodes[step->peer].address, source_port, step->recorded ? step->dscp : job->dscp);
+    struct packet model =
+        connection_packet(stream->nic->address, island->setup->topology->nodes[step->peer].address,
+                          source_port, step->recorded ? step->dscp : job->dscp);
 
     assert(FIRST_QUEUE_PAIR + island->senders.count <= PSN_MASK);
     model.flags |= job->background ? 0 : PACKET_FOREGROUND;
@@ -100,9 +101,9 @@ static void post_part(struct sender *sender, struct write model, uint64_t bytes,
     uint32_t longest = (uint32_t)(WRITE_MAX_BYTES / mtu * mtu);
 
     for (; bytes > longest; bytes -= longest) {
-        append_write(sender,
-                     (struct write){.message = model.message, .bytes = longest, .leads = model.leads},
-                     mtu);
+        append_write(
+            sender,
+            (struct write){.message = model.message, .bytes = longest, .leads = model.leads}, mtu);
         model.leads = false;
     }
     model.bytes = (uint32_t)bytes;

@@ -12,8 +12,9 @@ static struct receiver *find_receiver(struct island *island, struct nic *nic,
         struct receiver *receiver = memory_zeroed(1, sizeof(*receiver));
 
         receiver->key = key;
-        receiver->reply_digest = flow_digest_v4(packet->destination, packet->source,
-                                                IP_PROTOCOL_UDP, packet->source_port, ROCE_UDP_PORT);
+        receiver->reply_digest =
+            flow_digest_v4(packet->destination, packet->source, IP_PROTOCOL_UDP,
+                           packet->source_port, ROCE_UDP_PORT);
         ARRAY_PUSH(&island->receivers, receiver);
         *index = island->receivers.count;
     }
@@ -75,8 +76,8 @@ static void notify_congestion(struct island *island, struct nic_port *port,
     send_reply(island, port, reply, island->spec->cnp_dscp, now);
 }
 
-static inline void take_in_order(struct island *island, struct nic_port *port, struct receiver *receiver,
-                          const struct packet *packet)
+static inline void take_in_order(struct island *island, struct nic_port *port,
+                                 struct receiver *receiver, const struct packet *packet)
 {
     struct nic *nic = port->nic;
 

@@ -163,7 +163,8 @@ void streams_run(struct island *island, time_ps now)
         struct running_stream *stream = island->first_ready;
 
         island->first_ready = stream->next;
-        stream->state = stream->state == STREAM_FLUSHING ? flush(island, stream, now) : STREAM_READY;
+        stream->state =
+            stream->state == STREAM_FLUSHING ? flush(island, stream, now) : STREAM_READY;
         while (stream->state == STREAM_READY)
             stream->state = take_step(island, stream, now);
     }

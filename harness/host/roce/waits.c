@@ -55,7 +55,8 @@ void island_describe_waits(const void *state, struct warnings *waits, size_t lim
     for (size_t i = 0; i < island->senders.count && waits->lines.count < limit; i++) {
         const struct sender *sender = island->senders.items[i];
 
-        if ((sender->model.flags & PACKET_FOREGROUND) && (!gave_up || sender->state == SENDER_FAILED))
+        if ((sender->model.flags & PACKET_FOREGROUND) &&
+            (!gave_up || sender->state == SENDER_FAILED))
             describe_sender(island, sender, waits);
     }
     for (size_t i = 0; !gave_up && i < island->streams.count && waits->lines.count < limit; i++) {

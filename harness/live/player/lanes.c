@@ -58,7 +58,8 @@ bool lanes_open(struct lanes *lanes, struct conductor *conductor, struct rte_mem
     uint32_t count = conductor->setup->request->lcores;
     uint16_t ethdev = 0;
 
-    *lanes = (struct lanes){.conductor = conductor, .bells = doorbells_map(HANDOVER_DOORBELL, error)};
+    *lanes =
+        (struct lanes){.conductor = conductor, .bells = doorbells_map(HANDOVER_DOORBELL, error)};
     if (!lanes->bells || !connect_trunk(&ethdev, count, pool, error))
         return false;
     lanes->items = memory_zeroed(count, sizeof(*lanes->items));

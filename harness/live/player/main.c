@@ -56,8 +56,9 @@ int main(int argc, char **argv)
 {
     struct handover handover;
     struct error error;
-    json_t *run =
-        handover_read(&handover, &error) ? run_with_eal(argc, argv, &handover.request, &error) : NULL;
+    json_t *run = handover_read(&handover, &error)
+                      ? run_with_eal(argc, argv, &handover.request, &error)
+                      : NULL;
 
     handover_free(&handover);
     if (run) {

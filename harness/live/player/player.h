@@ -6,4 +6,5 @@
 #include "run/run.h"
 
 /* The run's result, or NULL. The EAL has been started, with the trunk's memif. */
-json_t *player_run(const struct run_request *request, struct rte_mempool *pool, struct error *error);
+json_t *player_run(const struct run_request *request, struct rte_mempool *pool,
+                   struct error *error);
