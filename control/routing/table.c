@@ -34,19 +34,25 @@ static uint32_t group_toward_destination(struct table *table, const struct paths
     return group;
 }
 
-void table_add(struct table *table, const struct paths *paths, uint32_t destination)
+static uint32_t next_group(struct table *table, const struct paths *paths, uint32_t last_group)
 {
     uint32_t index = table->groups.program->node - paths->input->topology->host_count;
-    struct stretch *last =
-        table->stretches.count ? &table->stretches.items[table->stretches.count - 1] : NULL;
-    uint32_t group = GROUP_LOCAL;
 
-    if (paths->now->reaches[index].distance > 0)
-        group = last && last->group != GROUP_LOCAL && paths_are_as_before(paths, index)
-                    ? last->group
-                    : group_toward_destination(table, paths);
-    if (last && last->group == group)
-        last->count++;
+    if (paths->now->reaches[index].distance == 0)
+        return GROUP_LOCAL;
+    if (last_group != NO_GROUP && last_group != GROUP_LOCAL && paths_are_as_before(paths, index))
+        return last_group;
+    return group_toward_destination(table, paths);
+}
+
+void table_add(struct table *table, const struct paths *paths, uint32_t destination)
+{
+    size_t count = table->stretches.count;
+    uint32_t group =
+        next_group(table, paths, count ? table->stretches.items[count - 1].group : NO_GROUP);
+
+    if (count && table->stretches.items[count - 1].group == group)
+        table->stretches.items[count - 1].count++;
     else
         ARRAY_PUSH(&table->stretches, (struct stretch){destination, 1, group});
 }

@@ -1,6 +1,7 @@
 #include "scenario/keys.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <string.h>
 
 #include "base/suggest.h"
@@ -67,6 +68,9 @@ static bool refuse_unknown(const struct key *keys, const struct node *node, stru
             error_set(error, ERROR_BAD_INPUT, "unknown key; it belongs under \"%s\"", key->name);
     if (strchr(node->key, ':'))
         error_set(error, ERROR_BAD_INPUT, "unknown key; put a space after the colon");
+    else if (node->type == NODE_EMPTY && isdigit((unsigned char)node->key[0]))
+        error_set(error, ERROR_BAD_INPUT,
+                  "unknown key; inside {...}, quote a value that has a comma");
     return node_blame_key(node, error);
 }
 

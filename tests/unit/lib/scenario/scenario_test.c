@@ -137,6 +137,7 @@ static void each_mistake_names_its_place_and_cause(void **state)
         {"workload: [{kind: allreduce, size: 1, ranks: 0-99999999999}]", "at most"},
         {"workload: [{kind: allreduce, size: 1, ranks: []}]", "no host"},
         {"workload: [{kind: send, from: 0, to: 1, size: 1-2}]", "only a collective"},
+        {"workload: [{kind: send, from: 0,2, to: 1}]", "quote a value that has a comma"},
         {"workload: [{kind: poisson, load: 0.1}]", "either a size or"},
         {"workload: [&a {kind: permutation, size: 1, name: x}, *a]", "earlier entry"},
     };
