@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 /* A pair this much lighter than the heaviest carries set-up or credits. */
-#define LIGHT_SHARE 8
+#define LIGHT_SHARE 4
 
 struct node {
     uint32_t sends_to;
@@ -23,6 +23,7 @@ struct shape {
     uint32_t most_in;
     uint64_t bytes;
     uint64_t least_bytes;
+    uint64_t light_bytes; /* of the pairs that are left out */
 };
 
 static uint32_t root_of(struct node *nodes, uint32_t node)
@@ -75,6 +76,8 @@ static struct shape measure(const struct pair_total *pairs, size_t count, size_t
     for (size_t i = 0; i < count; i++)
         if (pairs[i].bytes > most_bytes / LIGHT_SHARE)
             add_pair(&shape, nodes, &seen, &pairs[i]);
+        else
+            shape.light_bytes += pairs[i].bytes;
     add_nodes(&shape, nodes, address_count);
     map_free(&seen);
     free(nodes);
@@ -86,9 +89,10 @@ static bool is_ring(const struct shape *shape)
 {
     bool one_way = shape->most_out == 1 && shape->most_in == 1 && shape->pairs == shape->hosts &&
                    shape->mutual == 0;
+    bool even = 5 * shape->least_bytes * shape->pairs >= 4 * shape->bytes;
 
     return one_way || (shape->most_out == 2 && shape->mutual == shape->pairs &&
-                       shape->pairs == 2 * shape->hosts && shape->hosts > 3);
+                       shape->pairs == 2 * shape->hosts && even);
 }
 
 /* Two binary trees over the same hosts carry twice a tree's traffic, and share some pairs. */
@@ -105,6 +109,8 @@ const char *pattern_name(const struct pair_total *pairs, size_t count, size_t ad
     struct shape shape = measure(pairs, count, address_count);
     bool spans_once = shape.parts == 1 && shape.pairs - shape.mutual / 2 == shape.hosts - 1;
 
+    if (shape.light_bytes > shape.bytes / LIGHT_SHARE)
+        return "other";
     if (shape.hosts <= 2)
         return shape.hosts ? "pair" : "none";
     if (shape.pairs == shape.hosts * (shape.hosts - 1))

@@ -125,7 +125,7 @@ static void fill_gap(struct assembly *assembly, int64_t end)
         (end - assembly->next) / packets <= MISSING_MESSAGES_MAX) {
         struct message message = message_at(last_message(assembly)->sent_ns);
 
-        message.missing = true;
+        message.guessed = true;
         message.bytes = packets == assembly->previous_packets
                             ? last_message(assembly)->bytes
                             : (uint64_t)packets * assembly->flow->full_payload;

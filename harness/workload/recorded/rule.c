@@ -26,7 +26,7 @@ static const struct message *message_of(const struct lane_pair *pair, const stru
 
 static bool is_witness(const struct lane_pair *pair, uint32_t send)
 {
-    return !message_of(pair, pair->sends, send)->missing;
+    return !message_of(pair, pair->sends, send)->guessed;
 }
 
 /* The least and the most that a send can need, and what it needs with no lead. */

@@ -9,6 +9,8 @@
 #define SEQUENCE_BITS 32
 #define JUMP_MAX (1 << 30) /* TCP's largest window */
 #define FULL_SEGMENT_MIN_BYTES 536
+#define USUAL_MIN_MESSAGES 8
+#define RUN_ON_MAX_WRITES 16
 #define SILENCE_NS 200000
 /* Where writes are seen to end, a silence inside one is the window's or the scheduler's. */
 #define SILENCE_INSIDE_WRITE_NS (NS_PER_S / 10)
@@ -117,6 +119,50 @@ static void take_mark(struct bursts *bursts, const struct mark *mark)
     }
 }
 
+/* The size that most of the messages have, or 0: Boyer and Moore's majority vote. */
+static uint64_t usual_bytes(const struct message *messages, size_t count)
+{
+    uint64_t bytes = 0;
+    size_t votes = 0;
+
+    for (size_t i = 0, lead = 0; i < count; i++) {
+        bytes = lead == 0 ? messages[i].bytes : bytes;
+        lead += messages[i].bytes == bytes ? 1 : -1;
+    }
+    for (size_t i = 0; i < count; i++)
+        votes += messages[i].bytes == bytes;
+    return 2 * votes > count && votes >= USUAL_MIN_MESSAGES ? bytes : 0;
+}
+
+static void add_writes(struct traffic *traffic, struct message burst, uint64_t write_bytes)
+{
+    bool whole_writes = write_bytes > FULL_SEGMENT_MIN_BYTES && burst.bytes % write_bytes == 0 &&
+                        burst.bytes / write_bytes <= RUN_ON_MAX_WRITES;
+
+    for (; whole_writes && burst.bytes > write_bytes; burst.bytes -= write_bytes) {
+        struct message write = message_at(burst.start_ns);
+
+        write.bytes = write_bytes;
+        write.guessed = burst.guessed;
+        ARRAY_PUSH(&traffic->messages, write);
+        burst.guessed = true;
+    }
+    ARRAY_PUSH(&traffic->messages, burst);
+}
+
+/* Writes that queue in the socket run together, and would put the count of messages out. */
+static void part_writes(struct traffic *traffic, size_t first)
+{
+    size_t count = traffic->messages.count - first;
+    struct message *bursts = memory_copy(traffic->messages.items + first, count, sizeof(*bursts));
+    uint64_t write_bytes = usual_bytes(bursts, count);
+
+    traffic->messages.count = first;
+    for (size_t i = 0; i < count; i++)
+        add_writes(traffic, bursts[i], write_bytes);
+    free(bursts);
+}
+
 void tcp_flow_finish(struct flow *flow, struct traffic *traffic)
 {
     struct bursts bursts = {
@@ -126,11 +172,14 @@ void tcp_flow_finish(struct flow *flow, struct traffic *traffic)
         .start_ns = flow->lowest.time_ns,
     };
 
+    size_t first = traffic->messages.count;
+
     flow->highest.last = true;
     ARRAY_PUSH(&flow->marks, flow->highest);
     flow_sort_marks(flow);
     for (size_t i = 0; i < flow->marks.count; i++)
         take_mark(&bursts, &flow->marks.items[i]);
     emit(&bursts, flow->coverage.whole.end);
+    part_writes(traffic, first);
     traffic->missing_tcp_bytes += coverage_missing(&flow->coverage);
 }

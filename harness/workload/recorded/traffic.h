@@ -12,7 +12,7 @@ struct message {
     int64_t end_ns;    /* when that frame was last seen, and so nearest its receiver */
     int64_t resent_ns; /* when that frame was last sent again; otherwise `end_ns` */
     uint64_t bytes;
-    bool missing; /* known only by a gap in the PSNs, so its times are guesses */
+    bool guessed; /* its start was not seen: it is missing, or ran on from the one before */
     bool request; /* of a READ or an atomic */
 };
 
