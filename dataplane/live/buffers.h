@@ -9,10 +9,18 @@
 
 #include "wire/frame.h"
 
-/* Whether frames that are about to wait in a switch should leave the pool. Ask once a burst. */
-static inline bool buffers_run_low(const struct rte_mempool *pool)
+/* One lcore's idea of whether the pool runs low. Counting is slow, so it does that now and then. */
+struct pool_gauge {
+    const struct rte_mempool *pool;
+    uint8_t frames; /* since the last count */
+    bool low;
+};
+
+static inline bool pool_runs_low(struct pool_gauge *gauge)
 {
-    return rte_mempool_ops_get_count(pool) < pool->size / 4;
+    if (gauge->frames++ == 0)
+        gauge->low = rte_mempool_avail_count(gauge->pool) < gauge->pool->size / 2;
+    return gauge->low;
 }
 
 /* Takes over an mbuf and returns a stand-in with its bytes. */
@@ -26,13 +34,13 @@ struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_head
 
 /* Takes over an mbuf, and gives it a packet. */
 static inline struct packet *buffer_to_packet(struct rte_mbuf *mbuf, struct packet_pool *packets,
-                                              bool spill)
+                                              struct pool_gauge *gauge)
 {
     struct packet *packet = packet_new(packets);
 
     frame_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len, mbuf->pkt_len);
     packet->flags |= PACKET_BUFFERED;
-    packet->buffer = spill && mbuf->nb_segs == 1 ? buffer_spill(mbuf) : mbuf;
+    packet->buffer = pool_runs_low(gauge) && mbuf->nb_segs == 1 ? buffer_spill(mbuf) : mbuf;
     return packet;
 }
 

@@ -1,7 +1,5 @@
 #include "live/worker.h"
 
-#include "live/buffers.h"
-
 void worker_init(struct worker *worker, struct crew *crew, uint32_t index)
 {
     uint32_t count = crew->lcore_count;
@@ -9,6 +7,7 @@ void worker_init(struct worker *worker, struct crew *crew, uint32_t index)
     *worker = (struct worker){.crew = crew, .index = index, .next_elsewhere = TIME_NEVER};
     engine_init(&worker->engine, 0, &(struct engine_hooks){.context = worker});
     worker->engine.out.pool.free_buffer = buffer_free;
+    worker->gauge.pool = crew->pool;
     worker->lcores = memory_zeroed(count, sizeof(*worker->lcores));
     for (uint32_t other = 0; other < count; other++) {
         worker->lcores[other].out = crew->rings[index * count + other];

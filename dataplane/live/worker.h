@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/engine.h"
+#include "live/buffers.h"
 #include "live/crew.h"
 #include "live/crossing.h"
 #include "live/trunk.h"
@@ -55,6 +56,7 @@ struct worker {
     ARRAY(struct device *) polled;
     struct crossing_pair *lcores;
     struct trunk trunk;
+    struct pool_gauge gauge;
     time_ps next_elsewhere;
     int64_t max_late_ns;
 };

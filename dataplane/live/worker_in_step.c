@@ -1,5 +1,4 @@
 /* An lcore that keeps time by the player's grants. */
-#include "live/buffers.h"
 #include "live/worker.h"
 
 struct stepper {
@@ -52,7 +51,7 @@ static void receive(void *context, const struct trunk_prefix *prefix, struct rte
 
     if (prefix->kind == TRUNK_FRAME && is_for_a_port_here(worker, prefix)) {
         struct packet *packet =
-            buffer_to_packet(mbuf, &worker->engine.out.pool, buffers_run_low(worker->crew->pool));
+            buffer_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
 
         trunk_prefix_apply(prefix, packet);
         engine_post(&worker->engine, prefix->node, packet, prefix->time);

@@ -6,7 +6,6 @@
 #include <rte_cycles.h>
 
 #include "base/clock.h"
-#include "live/buffers.h"
 #include "live/worker.h"
 
 /* The most wall time for which overdue work is made up at once. */
@@ -29,7 +28,6 @@ struct wall_clock {
 struct poll {
     time_ps start;
     time_ps end;
-    bool spill;
 };
 
 static void send_to_device(struct worker *worker, const struct live_port *port,
@@ -131,7 +129,7 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
         if (!admit(worker, port, mbuf->pkt_len, &time))
             break;
 
-        struct packet *packet = buffer_to_packet(mbuf, &worker->engine.out.pool, poll->spill);
+        struct packet *packet = buffer_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
 
         packet->port = port->number;
         engine_post(&worker->engine, port->node, packet, time);
@@ -223,8 +221,7 @@ void worker_follow_wall_clock(struct worker *worker)
 
     engine->hooks.export = export_packet;
     for (time_ps next = TIME_NEVER; worker_obey(worker);) {
-        struct poll poll = {.end = read_clock(&clock, worker, next),
-                            .spill = buffers_run_low(worker->crew->pool)};
+        struct poll poll = {.end = read_clock(&clock, worker, next)};
 
         poll.start = time_max(engine->now, poll.end - clock.catch_up_ps);
 
