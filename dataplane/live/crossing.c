@@ -1,6 +1,6 @@
 #include "live/crossing.h"
 
-#include "live/buffers.h"
+#include "live/mbufs.h"
 
 #define RING_SLOTS 1024
 
@@ -19,7 +19,7 @@ struct rte_ring *crossing_ring_new(uint32_t from, uint32_t to)
 static void discard(const struct crossing *crossing)
 {
     if (crossing->packet.flags & PACKET_BUFFERED)
-        buffer_free(crossing->packet.buffer);
+        mbuf_release(crossing->packet.buffer);
 }
 
 void crossing_ring_free(struct rte_ring *ring)

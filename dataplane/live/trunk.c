@@ -1,6 +1,6 @@
 #include "live/trunk.h"
 
-#include "live/buffers.h"
+#include "live/mbufs.h"
 
 #define MAX_WAITING_MBUFS ((size_t)4 * BURST_FRAMES)
 
@@ -18,7 +18,7 @@ static void take_back_spilled(struct trunk *trunk)
 
         memcpy(rte_pktmbuf_append(mbuf, stand_in->data_len), stand_in->buf_addr,
                stand_in->data_len);
-        buffer_free(stand_in);
+        mbuf_release(stand_in);
         ARRAY_PUSH(&trunk->tx.frames, mbuf);
     }
     if (trunk->spilled_sent == trunk->spilled.count)
@@ -37,7 +37,7 @@ void trunk_send(struct trunk *trunk, const struct trunk_prefix *prefix, struct r
     if (trunk->tx.frames.count >= BURST_FRAMES && flush(trunk))
         doorbell_ring(trunk->far_bell);
     if (trunk->spilled.count > 0 || trunk->tx.frames.count >= MAX_WAITING_MBUFS)
-        ARRAY_PUSH(&trunk->spilled, buffer_spill(mbuf));
+        ARRAY_PUSH(&trunk->spilled, mbuf_spill(mbuf));
     else
         ARRAY_PUSH(&trunk->tx.frames, mbuf);
 }
@@ -71,7 +71,7 @@ bool trunk_is_flushed(const struct trunk *trunk)
 void trunk_free(struct trunk *trunk)
 {
     for (size_t i = trunk->spilled_sent; i < trunk->spilled.count; i++)
-        buffer_free(trunk->spilled.items[i]);
+        mbuf_release(trunk->spilled.items[i]);
     free(trunk->spilled.items);
     tx_queue_free(&trunk->tx);
 }

@@ -6,7 +6,7 @@ void worker_init(struct worker *worker, struct crew *crew, uint32_t index)
 
     *worker = (struct worker){.crew = crew, .index = index, .next_elsewhere = TIME_NEVER};
     engine_init(&worker->engine, 0, &(struct engine_hooks){.context = worker});
-    worker->engine.out.pool.free_buffer = buffer_free;
+    worker->engine.out.pool.free_buffer = mbuf_release;
     worker->gauge.pool = crew->pool;
     worker->lcores = memory_zeroed(count, sizeof(*worker->lcores));
     for (uint32_t other = 0; other < count; other++) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/engine.h"
-#include "live/buffers.h"
 #include "live/crew.h"
 #include "live/crossing.h"
+#include "live/mbufs.h"
 #include "live/trunk.h"
 
 enum outlet {

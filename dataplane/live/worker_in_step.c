@@ -23,8 +23,8 @@ static void export_packet(void *context, uint32_t node, const struct link_end *l
     struct trunk_prefix prefix = trunk_prefix_of(packet, link->node, link->port, time);
 
     trunk_send(&worker->trunk, &prefix,
-               memory_checked(buffer_from_packet(packet, &port->header, &worker->engine.out.pool,
-                                                 worker->crew->pool)));
+               memory_checked(mbuf_from_packet(packet, &port->header, &worker->engine.out.pool,
+                                               worker->crew->pool)));
 }
 
 static void mirror(void *context, uint32_t node, const struct packet *packet, time_ps time)
@@ -35,7 +35,7 @@ static void mirror(void *context, uint32_t node, const struct packet *packet, ti
 
     trunk_send(&worker->trunk,
                &(struct trunk_prefix){.kind = TRUNK_MIRROR, .node = node, .time = time},
-               memory_checked(buffer_copy(packet, &header, worker->crew->pool)));
+               memory_checked(mbuf_copy_of_packet(packet, &header, worker->crew->pool)));
 }
 
 static bool is_for_a_port_here(const struct worker *worker, const struct trunk_prefix *prefix)
@@ -50,8 +50,7 @@ static void receive(void *context, const struct trunk_prefix *prefix, struct rte
     struct worker *worker = stepper->worker;
 
     if (prefix->kind == TRUNK_FRAME && is_for_a_port_here(worker, prefix)) {
-        struct packet *packet =
-            buffer_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
+        struct packet *packet = mbuf_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
 
         trunk_prefix_apply(prefix, packet);
         engine_post(&worker->engine, prefix->node, packet, prefix->time);

@@ -40,7 +40,7 @@ static void send_to_device(struct worker *worker, const struct live_port *port,
         packet->flags |= PACKET_TAGGED;
 
     struct rte_mbuf *mbuf =
-        buffer_from_packet(packet, &port->header, &worker->engine.out.pool, worker->crew->pool);
+        mbuf_from_packet(packet, &port->header, &worker->engine.out.pool, worker->crew->pool);
 
     if (mbuf && (device->tx.frames.count < MAX_UNSENT_FRAMES || tx_queue_flush(&device->tx) > 0)) {
         ARRAY_PUSH(&device->tx.frames, mbuf);
@@ -129,7 +129,7 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
         if (!admit(worker, port, mbuf->pkt_len, &time))
             break;
 
-        struct packet *packet = buffer_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
+        struct packet *packet = mbuf_to_packet(mbuf, &worker->engine.out.pool, &worker->gauge);
 
         packet->port = port->number;
         engine_post(&worker->engine, port->node, packet, time);

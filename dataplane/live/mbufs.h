@@ -24,28 +24,28 @@ static inline bool pool_runs_low(struct pool_gauge *gauge)
 }
 
 /* Takes over an mbuf and returns a stand-in with its bytes. */
-struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf);
+struct rte_mbuf *mbuf_spill(struct rte_mbuf *mbuf);
 /* For a packet pool's `free_buffer`. */
-void buffer_free(void *buffer);
+void mbuf_release(void *buffer);
 /* The packet's frame in a new mbuf, as it would leave with that header; NULL with none to be had.
  */
-struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_header *header,
-                             struct rte_mempool *pool);
+struct rte_mbuf *mbuf_copy_of_packet(const struct packet *packet, const struct link_header *header,
+                                     struct rte_mempool *pool);
 
 /* Takes over an mbuf, and gives it a packet. */
-static inline struct packet *buffer_to_packet(struct rte_mbuf *mbuf, struct packet_pool *packets,
-                                              struct pool_gauge *gauge)
+static inline struct packet *mbuf_to_packet(struct rte_mbuf *mbuf, struct packet_pool *packets,
+                                            struct pool_gauge *gauge)
 {
     struct packet *packet = packet_new(packets);
 
     frame_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len, mbuf->pkt_len);
     packet->flags |= PACKET_BUFFERED;
-    packet->buffer = pool_runs_low(gauge) && mbuf->nb_segs == 1 ? buffer_spill(mbuf) : mbuf;
+    packet->buffer = pool_runs_low(gauge) && mbuf->nb_segs == 1 ? mbuf_spill(mbuf) : mbuf;
     return packet;
 }
 
-static inline void buffer_edit(struct rte_mbuf *mbuf, const struct packet *packet,
-                               const struct link_header *header)
+static inline void mbuf_edit(struct rte_mbuf *mbuf, const struct packet *packet,
+                             const struct link_header *header)
 {
     uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
     ptrdiff_t moved = frame_edit(frame, packet, header) - frame;
@@ -58,18 +58,18 @@ static inline void buffer_edit(struct rte_mbuf *mbuf, const struct packet *packe
 }
 
 /* Frees a packet that leaves a switch, and returns its frame; NULL with no mbuf to be had. */
-static inline struct rte_mbuf *buffer_from_packet(struct packet *packet,
-                                                  const struct link_header *header,
-                                                  struct packet_pool *packets,
-                                                  struct rte_mempool *pool)
+static inline struct rte_mbuf *mbuf_from_packet(struct packet *packet,
+                                                const struct link_header *header,
+                                                struct packet_pool *packets,
+                                                struct rte_mempool *pool)
 {
     struct rte_mbuf *mbuf = packet->buffer;
 
     if ((packet->flags & PACKET_BUFFERED) && mbuf->pool) {
-        buffer_edit(mbuf, packet, header);
+        mbuf_edit(mbuf, packet, header);
         packet->flags = 0;
     } else {
-        mbuf = buffer_copy(packet, header, pool);
+        mbuf = mbuf_copy_of_packet(packet, header, pool);
     }
     packet_free(packets, packet);
     return mbuf;

@@ -1,6 +1,6 @@
-#include "live/buffers.h"
+#include "live/mbufs.h"
 
-struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf)
+struct rte_mbuf *mbuf_spill(struct rte_mbuf *mbuf)
 {
     struct rte_mbuf *stand_in = memory_aligned(1, sizeof(*stand_in) + mbuf->data_len);
 
@@ -11,7 +11,7 @@ struct rte_mbuf *buffer_spill(struct rte_mbuf *mbuf)
     return stand_in;
 }
 
-void buffer_free(void *buffer)
+void mbuf_release(void *buffer)
 {
     struct rte_mbuf *mbuf = buffer;
 
@@ -21,8 +21,8 @@ void buffer_free(void *buffer)
         free(mbuf);
 }
 
-struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_header *header,
-                             struct rte_mempool *pool)
+struct rte_mbuf *mbuf_copy_of_packet(const struct packet *packet, const struct link_header *header,
+                                     struct rte_mempool *pool)
 {
     struct rte_mbuf *copy = rte_pktmbuf_alloc(pool);
 
@@ -38,6 +38,6 @@ struct rte_mbuf *buffer_copy(const struct packet *packet, const struct link_head
     memcpy(rte_pktmbuf_append(copy, mbuf->data_len), rte_pktmbuf_mtod(mbuf, const void *),
            mbuf->data_len);
     if (packet->kind <= PACKET_IPV6)
-        buffer_edit(copy, packet, header);
+        mbuf_edit(copy, packet, header);
     return copy;
 }
