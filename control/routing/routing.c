@@ -53,7 +53,7 @@ static bool add_routes(const struct routing_input *input, struct program_set *pr
 
     for (uint32_t i = 0; i < programs->count; i++) {
         if (fits)
-            table_finish(&tables[i], &destinations);
+            routes_finish(&tables[i], &destinations);
         table_free(&tables[i]);
     }
     paths_free(&paths);

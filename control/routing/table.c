@@ -151,7 +151,7 @@ static void route_locally(struct table *table, const struct destinations *destin
         route_destination(destinations, destination, group_for(&table->groups, NULL, 0), list);
 }
 
-void table_finish(struct table *table, const struct destinations *destinations)
+void routes_finish(struct table *table, const struct destinations *destinations)
 {
     const struct stretch *stretches = table->stretches.items;
     struct program *program = table->groups.program;

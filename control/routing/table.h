@@ -25,5 +25,5 @@ struct table {
 /* Notes where the switch sends the next destination, which `paths` has just searched for. */
 void table_add(struct table *table, const struct paths *paths, uint32_t destination);
 /* Writes the routes into the table's program. */
-void table_finish(struct table *table, const struct destinations *destinations);
+void routes_finish(struct table *table, const struct destinations *destinations);
 void table_free(struct table *table);

@@ -9,4 +9,4 @@ extern const struct value_type graph_links_type; /* struct graph_spec */
 
 /* Recognises the format of the file at `fabric->path`, and fills in `graph` and `link`. */
 bool graph_file_read(struct fabric_spec *fabric, struct error *error);
-void graph_free(struct graph_spec *graph);
+void graph_spec_free(struct graph_spec *graph);

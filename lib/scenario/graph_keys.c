@@ -189,7 +189,7 @@ static bool read_links(const struct reading *reading, const struct key *key,
 
 const struct value_type graph_links_type = {"list", .read = read_links};
 
-void graph_free(struct graph_spec *graph)
+void graph_spec_free(struct graph_spec *graph)
 {
     for (size_t i = 0; i < graph->switches.count; i++)
         free(graph->switches.items[i].name);

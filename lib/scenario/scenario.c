@@ -95,7 +95,7 @@ void scenario_free(struct scenario *scenario)
     if (!scenario)
         return;
     keys_release(scenario_keys, scenario);
-    graph_free(&scenario->fabric.graph);
+    graph_spec_free(&scenario->fabric.graph);
     document_free(scenario->document);
     free(scenario->name);
     free(scenario);
