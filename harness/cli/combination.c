@@ -1,0 +1,184 @@
+#include "cli/combination.h"
+
+#include "cli/stage.h"
+#include "report/result.h"
+#include "run/run.h"
+#include "workload/workload.h"
+
+static bool check_has_an_end(const struct workload *workload, const struct scenario *scenario,
+                             struct error *error)
+{
+    for (size_t i = 0; i < workload->jobs.count; i++)
+        if (!workload->jobs.items[i]->background)
+            return true;
+    return BAD_INPUT(error,
+                     "%s: %s; add an entry to `workload', such as {kind: allreduce, size: 64MiB}",
+                     scenario->name,
+                     workload->jobs.count ? "background traffic alone has no end to time"
+                                          : "there is nothing to run");
+}
+
+static bool check_workload(const struct stage *stage, const struct experiment *experiment,
+                           struct error *error)
+{
+    struct workload workload = {0};
+    struct warnings repeated_by_the_run = {0};
+    bool good = workload_build(&workload, &stage->scenario, stage->topology,
+                               experiment->options->first_seed, &repeated_by_the_run, error) &&
+                (experiment->recording || check_has_an_end(&workload, &stage->scenario, error));
+
+    workload_free(&workload);
+    warnings_free(&repeated_by_the_run);
+    return good;
+}
+
+static bool check_replayed_job(const struct stage *stage, const struct experiment *experiment,
+                               struct error *error)
+{
+    if (!experiment->recording || experiment_replays_frames(experiment))
+        return true;
+
+    struct job *job = recording_job(experiment->recording, &experiment->replay, stage->topology,
+                                    &stage->placement, error);
+    bool built = job != NULL;
+
+    job_free(job);
+    return built;
+}
+
+static bool check_scenario(const struct scenario *scenario, const struct experiment *experiment,
+                           struct error *error)
+{
+    struct stage stage;
+    bool good = stage_build(&stage, experiment, scenario, error) && run_check(scenario, error) &&
+                check_workload(&stage, experiment, error) &&
+                check_replayed_job(&stage, experiment, error);
+
+    stage_free(&stage);
+    return good;
+}
+
+/* The value that sweep `which` has in combination number `index`. */
+static const char *swept_value(const struct run_options *options, size_t which, size_t index)
+{
+    const struct word_list *values = &options->sweeps.items[which].values;
+
+    for (size_t later = which + 1; later < options->sweeps.count; later++)
+        index /= options->sweeps.items[later].values.words.count;
+    return values->words.items[index % values->words.count];
+}
+
+static struct scenario *load(const struct experiment *experiment, const char *policy, size_t index,
+                             struct error *error)
+{
+    const struct run_options *options = experiment->options;
+    ARRAY(struct setting) settings = {0};
+
+    for (size_t i = 0; i < options->scenario.settings.count; i++)
+        ARRAY_PUSH(&settings, options->scenario.settings.items[i]);
+    for (size_t i = 0; i < options->sweeps.count; i++)
+        ARRAY_PUSH(&settings, (struct setting){"--sweep", options->sweeps.items[i].key,
+                                               swept_value(options, i, index)});
+    if (policy)
+        ARRAY_PUSH(&settings, (struct setting){"--policy", "routing.policy", policy});
+
+    struct scenario *scenario =
+        experiment->scenario_text
+            ? scenario_parse(experiment->scenario_name, experiment->scenario_text, settings.items,
+                             settings.count, error)
+            : scenario_load(experiment->scenario_name, settings.items, settings.count, error);
+
+    free(settings.items);
+    return scenario;
+}
+
+/* Numbers and booleans are themselves in a result; all else is the text that was typed. */
+static json_t *value_to_json(const char *text)
+{
+    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+
+    if (json_is_number(value) || json_is_boolean(value))
+        return value;
+    json_decref(value);
+    return json_string(text);
+}
+
+static json_t *identity_of(const struct run_options *options, const char *policy, size_t index)
+{
+    json_t *settings = json_object();
+
+    for (size_t i = 0; i < options->sweeps.count; i++)
+        json_object_set_new(settings, options->sweeps.items[i].key,
+                            value_to_json(swept_value(options, i, index)));
+    return json_pack("{so* so}", "policy", json_string(policy), "settings", settings);
+}
+
+static void warn_of_skip(const struct run_options *options, const char *policy, size_t index,
+                         const struct error *cause, struct warnings *warnings)
+{
+    json_t *identity = identity_of(options, policy, index);
+    char *label = combination_label(identity);
+
+    warnings_add(warnings, "skipped %s: %s", label, cause->message);
+    free(label);
+    json_decref(identity);
+}
+
+static bool add_combination(struct combinations *combinations, const struct experiment *experiment,
+                            const char *policy, size_t index, struct error *error)
+{
+    struct scenario *scenario = load(experiment, policy, index, error);
+
+    if (!scenario)
+        return false;
+    if (!check_scenario(scenario, experiment, error)) {
+        scenario_free(scenario);
+        return false;
+    }
+    ARRAY_PUSH(&combinations->valid,
+               (struct combination){
+                   scenario, identity_of(experiment->options, scenario->routing.policy, index)});
+    return true;
+}
+
+static bool add_policy(struct combinations *combinations, const struct experiment *experiment,
+                       const char *policy, struct warnings *warnings, struct error *error)
+{
+    size_t before = combinations->valid.count;
+
+    for (size_t index = 0; index < run_options_sweep_count(experiment->options); index++)
+        if (!add_combination(combinations, experiment, policy, index, error))
+            warn_of_skip(experiment->options, policy, index, error, warnings);
+    return combinations->valid.count > before;
+}
+
+bool combinations_build(struct combinations *combinations, const struct experiment *experiment,
+                        struct warnings *warnings, struct error *error)
+{
+    const struct word_list *policies = &experiment->options->policies;
+    size_t i = 0;
+
+    do {
+        const char *policy = policies->words.count ? policies->words.items[i] : NULL;
+
+        if (!add_policy(combinations, experiment, policy, warnings, error))
+            return false;
+    } while (++i < policies->words.count);
+
+    const struct scenario *first = combinations->valid.items[0].scenario;
+
+    if (experiment_replays_frames(experiment) && first->workloads.count)
+        warnings_add(warnings,
+                     "the workload of %s is left out: it runs only beside --mode messages",
+                     first->name);
+    return true;
+}
+
+void combinations_free(struct combinations *combinations)
+{
+    for (size_t i = 0; i < combinations->valid.count; i++) {
+        scenario_free(combinations->valid.items[i].scenario);
+        json_decref(combinations->valid.items[i].identity);
+    }
+    free(combinations->valid.items);
+}

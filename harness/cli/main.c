@@ -1,0 +1,93 @@
+#include <errno.h>
+#include <locale.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+struct command {
+    const char *name;
+    const char *arguments;
+    const char *summary;
+    int (*run)(int argc, char **argv);
+};
+
+static const struct command commands[] = {
+    {"replay", "CAPTURE...", "Send recorded traffic through a fabric", replay_command},
+    {"run", "SCENARIO", "Run a scenario's workload", run_command},
+    {"inspect", "CAPTURE...", "Say what a capture holds", inspect_command},
+    {"validate", "SCENARIO", "Check a scenario and describe its fabric", validate_command},
+    {"trace", "SCENARIO SRC DST", "List the paths between two hosts", trace_command},
+};
+
+const char *argp_program_version = "railfab " RAILFAB_VERSION;
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: railfab COMMAND [OPTION...]\n"
+          "Emulate the Ethernet fabric of an AI cluster, and compare its routing policies.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %-18s %s\n", commands[i].name, commands[i].arguments,
+                commands[i].summary);
+    fputs("\nExample:\n"
+          "  railfab replay job.pcap --topspeed --placement spread --policy ecmp,flowlet\n\n"
+          "`railfab COMMAND --help' lists a command's options; `railfab --version' the version.\n",
+          out);
+}
+
+static int start_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        char name[32];
+
+        if (strcmp(argv[0], commands[i].name) != 0)
+            continue;
+        snprintf(name, sizeof(name), "railfab %s", commands[i].name);
+        argv[0] = name;
+        return commands[i].run(argc, argv);
+    }
+    fprintf(stderr, "railfab: \"%s\" is not a command; they are", argv[0]);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stderr, "%s %s", i ? "," : "", commands[i].name);
+    fputc('\n', stderr);
+    return ERROR_BAD_INPUT;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "-?") ||
+           !strcmp(word, "help");
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return ERROR_BAD_INPUT;
+    }
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V"))
+        puts(argp_program_version);
+    else if (!asks_for_help(argv[1]))
+        return start_command(argc - 1, argv + 1);
+    else if (argc > 2)
+        return start_command(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
+    else
+        print_help(stdout);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    /* Names in tables are UTF-8; nothing else may depend on the user's locale. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    /* A file past its size limit is then an error like a full disk, and is cleaned up like one. */
+    signal(SIGXFSZ, SIG_IGN);
+
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    fprintf(stderr, "railfab: cannot write to standard output: %s\n", strerror(errno));
+    return status ? status : ERROR_FAILED;
+}

@@ -1,0 +1,145 @@
+#include <math.h>
+
+#include "base/units.h"
+#include "cli/command.h"
+#include "report/result.h"
+#include "report/table.h"
+#include "routing/routing.h"
+#include "run/run.h"
+#include "workload/workload.h"
+
+#define VALIDATE_SEED 1
+
+struct validate_arguments {
+    struct scenario_options options;
+    const char *scenario;
+};
+
+static error_t parse_argument(int key, char *text, struct argp_state *state)
+{
+    struct validate_arguments *arguments = state->input;
+
+    if (key != ARGP_KEY_INIT)
+        return command_take_scenario(key, text, state, &arguments->scenario);
+    state->child_inputs[0] = &arguments->options;
+    return 0;
+}
+
+static const struct argp validate_argp = {
+    .parser = parse_argument,
+    .args_doc = "SCENARIO",
+    .doc = "Check a scenario, its routes and its workload, and describe its fabric.\v"
+           "Example:\n"
+           "  railfab validate lab.yaml --set fabric.spines=4",
+    .children = (const struct argp_child[]){{&scenario_options_argp, 0, NULL, 0}, {0}},
+};
+
+static bool check_routes(const struct scenario *scenario, const struct topology *topology,
+                         struct error *error)
+{
+    struct routing_input input = {
+        .scenario = scenario, .topology = topology, .seed = VALIDATE_SEED};
+    struct program_set programs = {0};
+    bool routed = routing_compute(&input, &programs, error);
+
+    if (routed)
+        program_set_free(&programs);
+    return routed;
+}
+
+static struct quantity count_in(const json_t *description, const char *field)
+{
+    return format_count((uint64_t)result_number(description, field));
+}
+
+static void print_fabric(const struct scenario *scenario, const json_t *description)
+{
+    struct table *table = table_new(stdout);
+    double oversubscription = result_number(description, "oversubscription");
+    double bisection_gbps = result_number(description, "bisection_gbps");
+
+    table_row(table);
+    table_text(table, "topology", "%s", scenario->fabric.topology);
+    table_figure(table, "hosts", "%s", count_in(description, "hosts").text);
+    table_figure(table, "switches", "%s", count_in(description, "switches").text);
+    table_figure(table, "links", "%s", count_in(description, "links").text);
+    table_figure(table, "oversubscription", "%.3g:1", oversubscription);
+    table_figure(table, "bisection", "%s", format_rate((uint64_t)round(bisection_gbps * 1e9)).text);
+    table_text(table, "policy", "%s", scenario->routing.policy);
+    table_text(table, "congestion control", "%s", scenario->nic.congestion_control);
+    table_finish(table);
+}
+
+static void print_workload(const struct scenario *scenario, const struct workload *workload)
+{
+    struct table *table = table_new(stdout);
+
+    for (size_t i = 0; i < workload->jobs.count; i++) {
+        const struct job *job = workload->jobs.items[i];
+
+        table_row(table);
+        table_text(table, "workload", "%s", job->name);
+        table_figure(table, "DSCP", "%u", job->dscp);
+        table_figure(table, "priority", "%u", scenario_priority(scenario, job->dscp));
+        if (job->collective.kind)
+            table_text(table, "what", "%s (%s) on %s ranks", job->collective.kind,
+                       job->collective.algorithm, format_count(job->collective.ranks).text);
+        else
+            table_text(table, "what", "%s", job->background ? "background traffic" : "flows");
+    }
+    table_finish(table);
+}
+
+static void describe(const struct scenario *scenario, const struct topology *topology,
+                     const struct workload *workload, bool json)
+{
+    json_t *description = topology_describe(topology);
+
+    if (json) {
+        command_print_json(description);
+        return;
+    }
+    printf("%s is valid.\n", scenario->name);
+    print_fabric(scenario, description);
+    print_workload(scenario, workload);
+    json_decref(description);
+}
+
+static bool validate(const struct scenario *scenario, bool json, struct error *error)
+{
+    struct topology *topology = topology_build(scenario, error);
+    struct workload workload = {0};
+    struct warnings warnings = {0};
+
+    if (!topology)
+        return false;
+
+    bool valid = run_check(scenario, error) &&
+                 workload_build(&workload, scenario, topology, VALIDATE_SEED, &warnings, error) &&
+                 check_routes(scenario, topology, error);
+
+    command_warn(&warnings, 0);
+    if (valid)
+        describe(scenario, topology, &workload, json);
+    warnings_free(&warnings);
+    workload_free(&workload);
+    topology_free(topology);
+    return valid;
+}
+
+int validate_command(int argc, char **argv)
+{
+    struct validate_arguments arguments = {0};
+    struct error error;
+
+    command_parse(&validate_argp, argc, argv, &arguments);
+
+    struct scenario *scenario = scenario_load(arguments.scenario, arguments.options.settings.items,
+                                              arguments.options.settings.count, &error);
+    bool valid = scenario && validate(scenario, arguments.options.json, &error);
+
+    if (scenario)
+        scenario_free(scenario);
+    free(arguments.options.settings.items);
+    return valid ? EXIT_SUCCESS : command_fail(&error);
+}
