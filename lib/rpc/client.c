@@ -33,7 +33,7 @@ struct rpc_client *rpc_connect(const char *path, struct error *error)
 /* Waits for the socket, and then moves what bytes it can. */
 static bool make_progress(struct rpc_client *client, struct error *error)
 {
-    bool is_sending = buffer_length(&client->out) > 0;
+    bool is_sending = line_buffer_length(&client->out) > 0;
     struct pollfd waits[] = {{.fd = client->fd, .events = is_sending ? POLLOUT : POLLIN},
                              {.fd = client->cancel_fd, .events = POLLIN}};
     int ready = poll(waits, COUNT_OF(waits), RPC_TIMEOUT_S * 1000);
@@ -44,10 +44,10 @@ static bool make_progress(struct rpc_client *client, struct error *error)
         return FAILED(error, "no answer in %d s", RPC_TIMEOUT_S);
     if (waits[1].revents)
         return FAILED(error, "the call was cancelled");
-    if (!(is_sending ? buffer_send(&client->out, client->fd)
-                     : buffer_receive(&client->in, client->fd)))
+    if (!(is_sending ? line_buffer_send(&client->out, client->fd)
+                     : line_buffer_receive(&client->in, client->fd)))
         return FAILED(error, "the server has gone");
-    return buffer_length(&client->in) <= RPC_MAX_MESSAGE_BYTES ||
+    return line_buffer_length(&client->in) <= RPC_MAX_MESSAGE_BYTES ||
            FAILED(error, "the answer is too long");
 }
 
@@ -56,7 +56,7 @@ static json_t *exchange(struct rpc_client *client, struct error *error)
     const char *line = NULL;
     size_t length = 0;
 
-    while (!(line = buffer_take_line(&client->in, &length)))
+    while (!(line = line_buffer_take_line(&client->in, &length)))
         if (!make_progress(client, error))
             return NULL;
 
@@ -89,16 +89,17 @@ static bool can_send(const struct rpc_client *client, struct error *error)
 {
     if (client->fd < 0)
         return FAILED(error, "%s: the server has gone", client->path);
-    return buffer_length(&client->out) <= RPC_MAX_MESSAGE_BYTES ||
+    return line_buffer_length(&client->out) <= RPC_MAX_MESSAGE_BYTES ||
            BAD_INPUT(error, "%s: a message may have at most %d MiB", client->path,
                      RPC_MAX_MESSAGE_BYTES >> 20);
 }
 
 json_t *rpc_call(struct rpc_client *client, const char *method, json_t *params, struct error *error)
 {
-    buffer_free(&client->out);
-    buffer_add_json(&client->out, json_pack("{ss sI ss so*}", "jsonrpc", "2.0", "id",
-                                            ++client->last_id, "method", method, "params", params));
+    line_buffer_free(&client->out);
+    line_buffer_add_json(&client->out,
+                         json_pack("{ss sI ss so*}", "jsonrpc", "2.0", "id", ++client->last_id,
+                                   "method", method, "params", params));
     if (!can_send(client, error))
         return NULL;
 
@@ -119,8 +120,8 @@ void rpc_client_free(struct rpc_client *client)
         return;
     if (client->fd >= 0)
         close(client->fd);
-    buffer_free(&client->in);
-    buffer_free(&client->out);
+    line_buffer_free(&client->in);
+    line_buffer_free(&client->out);
     free(client->path);
     free(client);
 }

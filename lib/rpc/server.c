@@ -39,8 +39,8 @@ static void hang_up(struct connection *connection)
         return;
     event_free(connection->event);
     close(connection->fd);
-    buffer_free(&connection->in);
-    buffer_free(&connection->out);
+    line_buffer_free(&connection->in);
+    line_buffer_free(&connection->out);
     *connection = (struct connection){0};
 }
 
@@ -58,9 +58,9 @@ static void refuse_as_too_long(struct connection *connection)
 {
     char *message = text_format("a message may have at most %d MiB", RPC_MAX_MESSAGE_BYTES >> 20);
 
-    buffer_add_json(&connection->out, rpc_refusal(NULL, RPC_INVALID_REQUEST, message));
+    line_buffer_add_json(&connection->out, rpc_refusal(NULL, RPC_INVALID_REQUEST, message));
     free(message);
-    buffer_free(&connection->in);
+    line_buffer_free(&connection->in);
     connection->is_ending = true;
 }
 
@@ -68,8 +68,8 @@ static void refuse_as_too_long(struct connection *connection)
 static bool answer_line(struct connection *connection)
 {
     struct rpc_server *server = connection->server;
-    size_t length = buffer_length(&connection->in);
-    const char *line = buffer_take_line(&connection->in, &length);
+    size_t length = line_buffer_length(&connection->in);
+    const char *line = line_buffer_take_line(&connection->in, &length);
 
     if (length > RPC_MAX_MESSAGE_BYTES) {
         refuse_as_too_long(connection);
@@ -84,16 +84,16 @@ static bool answer_line(struct connection *connection)
                          : NULL;
 
     if (answer)
-        buffer_add_json(&connection->out, answer);
+        line_buffer_add_json(&connection->out, answer);
     return true;
 }
 
 static void receive(struct connection *connection)
 {
-    if (buffer_receive(&connection->in, connection->fd))
+    if (line_buffer_receive(&connection->in, connection->fd))
         return;
     /* A client may end its last request by closing its half, and still want the answer. */
-    buffer_add(&connection->in, "\n", 1);
+    line_buffer_add(&connection->in, "\n", 1);
     connection->is_ending = true;
 }
 
@@ -103,8 +103,8 @@ static void drop_greediest_if_full(struct rpc_server *server)
     size_t held = 0;
 
     for (size_t i = 0; i < RPC_MAX_CLIENTS; i++) {
-        held += buffer_length(&server->connections[i].in);
-        if (buffer_length(&server->connections[i].in) > buffer_length(&greediest->in))
+        held += line_buffer_length(&server->connections[i].in);
+        if (line_buffer_length(&server->connections[i].in) > line_buffer_length(&greediest->in))
             greediest = &server->connections[i];
     }
     if (held > MAX_HELD_BYTES)
@@ -113,8 +113,8 @@ static void drop_greediest_if_full(struct rpc_server *server)
 
 static void release_if_empty(struct line_buffer *buffer)
 {
-    if (buffer_length(buffer) == 0)
-        buffer_free(buffer);
+    if (line_buffer_length(buffer) == 0)
+        line_buffer_free(buffer);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *argument)
@@ -125,15 +125,15 @@ static void on_ready(evutil_socket_t fd, short what, void *argument)
     if (what & EV_READ)
         receive(connection);
     do
-        is_there = buffer_send(&connection->out, fd);
-    while (is_there && buffer_length(&connection->out) == 0 && answer_line(connection));
+        is_there = line_buffer_send(&connection->out, fd);
+    while (is_there && line_buffer_length(&connection->out) == 0 && answer_line(connection));
     release_if_empty(&connection->in);
     release_if_empty(&connection->out);
-    if (!is_there || (connection->is_ending && buffer_length(&connection->out) == 0)) {
+    if (!is_there || (connection->is_ending && line_buffer_length(&connection->out) == 0)) {
         hang_up(connection);
         return;
     }
-    wait_for(connection, buffer_length(&connection->out) ? EV_WRITE : EV_READ);
+    wait_for(connection, line_buffer_length(&connection->out) ? EV_WRITE : EV_READ);
     drop_greediest_if_full(connection->server);
 }
 

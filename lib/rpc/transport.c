@@ -78,7 +78,7 @@ int socket_connect(const char *path)
 static char *make_room(struct line_buffer *buffer, size_t length)
 {
     if (buffer->start > 0) {
-        memmove(buffer->bytes, buffer->bytes + buffer->start, buffer_length(buffer));
+        memmove(buffer->bytes, buffer->bytes + buffer->start, line_buffer_length(buffer));
         buffer->end -= buffer->start;
         buffer->scanned = buffer->start = 0;
     }
@@ -94,7 +94,7 @@ static bool is_passing(int cause)
     return cause == EAGAIN || cause == EINTR;
 }
 
-bool buffer_receive(struct line_buffer *buffer, int fd)
+bool line_buffer_receive(struct line_buffer *buffer, int fd)
 {
     ssize_t length = recv(fd, make_room(buffer, RECEIVE_BYTES), RECEIVE_BYTES, 0);
 
@@ -104,11 +104,11 @@ bool buffer_receive(struct line_buffer *buffer, int fd)
     return length > 0;
 }
 
-bool buffer_send(struct line_buffer *buffer, int fd)
+bool line_buffer_send(struct line_buffer *buffer, int fd)
 {
-    ssize_t length = buffer_length(buffer) ? send(fd, buffer->bytes + buffer->start,
-                                                  buffer_length(buffer), MSG_NOSIGNAL)
-                                           : 0;
+    ssize_t length = line_buffer_length(buffer) ? send(fd, buffer->bytes + buffer->start,
+                                                       line_buffer_length(buffer), MSG_NOSIGNAL)
+                                                : 0;
 
     if (length < 0)
         return is_passing(errno);
@@ -116,7 +116,7 @@ bool buffer_send(struct line_buffer *buffer, int fd)
     return true;
 }
 
-void buffer_add(struct line_buffer *buffer, const char *bytes, size_t length)
+void line_buffer_add(struct line_buffer *buffer, const char *bytes, size_t length)
 {
     memcpy(make_room(buffer, length), bytes, length);
     buffer->end += length;
@@ -124,18 +124,18 @@ void buffer_add(struct line_buffer *buffer, const char *bytes, size_t length)
 
 static int add_piece(const char *bytes, size_t length, void *buffer)
 {
-    buffer_add(buffer, bytes, length);
+    line_buffer_add(buffer, bytes, length);
     return 0;
 }
 
-void buffer_add_json(struct line_buffer *buffer, json_t *json)
+void line_buffer_add_json(struct line_buffer *buffer, json_t *json)
 {
     json_dump_callback(memory_checked(json), add_piece, buffer, JSON_COMPACT);
-    buffer_add(buffer, "\n", 1);
+    line_buffer_add(buffer, "\n", 1);
     json_decref(json);
 }
 
-const char *buffer_take_line(struct line_buffer *buffer, size_t *length)
+const char *line_buffer_take_line(struct line_buffer *buffer, size_t *length)
 {
     if (buffer->scanned == buffer->end)
         return NULL;
@@ -151,7 +151,7 @@ const char *buffer_take_line(struct line_buffer *buffer, size_t *length)
     return line;
 }
 
-void buffer_free(struct line_buffer *buffer)
+void line_buffer_free(struct line_buffer *buffer)
 {
     free(buffer->bytes);
     *buffer = (struct line_buffer){0};

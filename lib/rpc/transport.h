@@ -26,18 +26,18 @@ struct line_buffer {
     size_t capacity;
 };
 
-static inline size_t buffer_length(const struct line_buffer *buffer)
+static inline size_t line_buffer_length(const struct line_buffer *buffer)
 {
     return buffer->end - buffer->start;
 }
 
 /* Both are false once the peer has gone; neither waits or raises SIGPIPE. */
-bool buffer_receive(struct line_buffer *buffer, int fd);
-bool buffer_send(struct line_buffer *buffer, int fd);
+bool line_buffer_receive(struct line_buffer *buffer, int fd);
+bool line_buffer_send(struct line_buffer *buffer, int fd);
 
-void buffer_add(struct line_buffer *buffer, const char *bytes, size_t length);
+void line_buffer_add(struct line_buffer *buffer, const char *bytes, size_t length);
 /* Adds the JSON as one line, and releases it. */
-void buffer_add_json(struct line_buffer *buffer, json_t *json);
+void line_buffer_add_json(struct line_buffer *buffer, json_t *json);
 /* Takes the next whole line, which lasts until the buffer gains bytes; NULL if there is none. */
-const char *buffer_take_line(struct line_buffer *buffer, size_t *length);
-void buffer_free(struct line_buffer *buffer);
+const char *line_buffer_take_line(struct line_buffer *buffer, size_t *length);
+void line_buffer_free(struct line_buffer *buffer);
