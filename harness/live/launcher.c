@@ -97,7 +97,7 @@ static void add_eal_options(struct command_line *line, const char *role, uint32_
     command_line_add(line, "--file-prefix=%s", role);
     command_line_add(line,
                      "--vdev=" HANDOVER_TRUNK
-                     ",role=%s,socket=trunk.sock,socket-abstract=no,bsize=10240,rsize=8",
+                     ",role=%s,socket=./trunk.sock,socket-abstract=no,bsize=10240,rsize=8",
                      role);
 }
 
