@@ -1,0 +1,258 @@
+#include <pcap/dlt.h>
+
+#include "capture/filter.h"
+#include "capture/offload.h"
+#include "unit/support/captures.h"
+#include "wire/checksum.h"
+
+#define MACS "020000000002 020000000001"
+/* Outer headers whose length is left as zero, which stands for the rest of the frame. */
+#define OUTER_GRE MACS "0800 45000000 00000000 402f0000 c0000201 c0000202"
+#define OUTER_UDP MACS "0800 45000000 00000000 40110000 c0000201 c0000202"
+
+static const struct test_roce small_send = {.from = 1, .to = 2, .opcode = 4, .payload = 64};
+
+static enum skip_reason dissect_as(int link_type, const struct test_frame *frame,
+                                   struct dissection *packet)
+{
+    struct captured_frame captured = {.bytes = frame->bytes,
+                                      .captured = frame->length,
+                                      .length = frame->length,
+                                      .link_type = (uint16_t)link_type};
+
+    return dissect(&captured, packet);
+}
+
+/* The IP packet of `inner`, behind other headers. */
+static void wrap(struct test_frame *frame, const char *headers, const struct test_frame *inner)
+{
+    frame->length = 0;
+    captures_hex(frame, headers);
+    memcpy(frame->bytes + frame->length, inner->bytes + ETHERNET_BYTES,
+           inner->length - ETHERNET_BYTES);
+    frame->length += inner->length - ETHERNET_BYTES;
+}
+
+static void assert_becomes(int link_type, const struct test_frame *frame,
+                           const struct test_frame *plain)
+{
+    uint8_t out[FRAME_MAX_BYTES];
+    struct dissection packet;
+
+    assert_int_equal(dissect_as(link_type, frame, &packet), SKIP_NONE);
+    assert_int_equal(dissection_frame_length(&packet), plain->length);
+    assert_int_equal(dissection_write_frame(&packet, out), plain->length);
+    assert_memory_equal(out, plain->bytes, plain->length);
+}
+
+static const struct {
+    int link_type;
+    const char *headers;
+} wrappings[] = {
+    {DLT_EN10MB, MACS "0800"},
+    {DLT_RAW, ""},
+    {DLT_NULL, "02000000"},
+    {DLT_LINUX_SLL, "0004 0001 0006 0200000000010000 0800"},
+    {DLT_LINUX_SLL2, "0800 0000 00000003 0001 04 06 0200000000010000"},
+    {DLT_EN10MB, OUTER_GRE "000088be" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "100088be 00000001 10000001 00000000" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "100022eb 00000001 20000001 00000000 00000000" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "000022eb 20000001 00000000 00000001 0000000000000000" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "20006558 00000009" MACS "0800"},
+    {DLT_EN10MB, OUTER_UDP "c00012b5 00000000 08000000 00006400" MACS "0800"},
+};
+
+static void every_link_and_tunnel_gives_the_plain_frame_without_its_fcs(void **state)
+{
+    struct test_frame plain;
+    struct test_frame frame;
+
+    (void)state;
+    captures_roce(&plain, small_send);
+    for (size_t i = 0; i < COUNT_OF(wrappings); i++) {
+        wrap(&frame, wrappings[i].headers, &plain);
+        assert_becomes(wrappings[i].link_type, &frame, &plain);
+        captures_hex(&frame, "deadbeef");
+        assert_becomes(wrappings[i].link_type, &frame, &plain);
+    }
+}
+
+static void a_frame_cut_anywhere_is_never_read_past_its_end(void **state)
+{
+    struct test_frame plain;
+    struct test_frame frame;
+
+    (void)state;
+    captures_roce(&plain, small_send);
+    for (size_t i = 0; i < COUNT_OF(wrappings); i++) {
+        wrap(&frame, wrappings[i].headers, &plain);
+        for (uint32_t captured = 1; captured < frame.length; captured++) {
+            uint8_t *bytes = memory_copy(frame.bytes, captured, 1);
+            struct captured_frame cut = {.bytes = bytes,
+                                         .captured = captured,
+                                         .length = frame.length,
+                                         .link_type = (uint16_t)wrappings[i].link_type};
+            struct dissection packet;
+
+            if (dissect(&cut, &packet) == SKIP_NONE)
+                assert_true(packet.ip + packet.transport_at <= bytes + captured);
+            free(bytes);
+        }
+    }
+}
+
+static void of_two_tags_the_inner_one_stays(void **state)
+{
+    struct test_frame plain;
+    struct test_frame once;
+    struct test_frame twice;
+
+    (void)state;
+    captures_roce(&plain, small_send);
+    wrap(&once, MACS "8100 6064 0800", &plain);
+    wrap(&twice, MACS "88a8 00c8 8100 6064 0800", &plain);
+    assert_becomes(DLT_EN10MB, &once, &once);
+    assert_becomes(DLT_EN10MB, &twice, &once);
+}
+
+static void an_unfilled_checksum_is_filled_and_a_wrong_one_stays(void **state)
+{
+    struct test_frame plain;
+
+    (void)state;
+    captures_roce(&plain, small_send);
+
+    struct test_frame frame = plain;
+
+    store_be16(frame.bytes + 24, 0);
+    assert_becomes(DLT_EN10MB, &frame, &plain);
+    store_be16(frame.bytes + 24, 0xbad);
+    assert_becomes(DLT_EN10MB, &frame, &frame);
+}
+
+static void what_cannot_be_routed_is_skipped_by_name(void **state)
+{
+    static const struct {
+        uint32_t at;
+        uint16_t value;
+        const char *reason;
+    } changes[] = {
+        {12, 0x0806, "arp"},     {12, 0x88cc, "lldp"},      {12, 0x8808, "pause"},
+        {12, 0x8915, "roce_v1"}, {12, 0x8847, "not_ip"},    {30, 0xe000, "multicast"},
+        {32, 0x0001, "to_self"}, {14, 0x4400, "malformed"}, {16, 0x1000, "malformed"},
+    };
+    struct dissection packet;
+    struct test_frame frame;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        captures_roce(&frame, small_send);
+        store_be16(frame.bytes + changes[i].at, changes[i].value);
+        assert_string_equal(skip_text(dissect_as(DLT_EN10MB, &frame, &packet))->name,
+                            changes[i].reason);
+    }
+    assert_int_equal(dissect_as(DLT_IEEE802_11, &frame, &packet), SKIP_LINK_TYPE);
+}
+
+static uint32_t segment_payload_of(struct offload_cutter *cutter, const struct test_frame *frame)
+{
+    struct dissection packet;
+
+    assert_int_equal(dissect_as(DLT_EN10MB, frame, &packet), SKIP_NONE);
+    return offload_segment_payload(cutter, &packet);
+}
+
+static void assert_segment(const struct dissection *segment, uint32_t number, uint32_t payload)
+{
+    const uint8_t *tcp = segment->ip + IPV4_BYTES;
+    uint64_t pseudo = checksum_add(IP_PROTOCOL_TCP + TCP_BYTES + payload, segment->ip + 12, 8);
+
+    assert_int_equal(load_be16(segment->ip + 2), 40 + payload);
+    assert_int_equal(load_be16(segment->ip + 4), 7 + number);
+    assert_int_equal(checksum_fold(checksum_add(0, segment->ip, IPV4_BYTES)), 0xffff);
+    assert_int_equal(load_be32(tcp + 4), 1000 + 1460 * number);
+    assert_int_equal(tcp[TCP_FLAGS_AT], payload < 1460 ? 0x18 : 0x10);
+    assert_int_equal(tcp[TCP_BYTES], 1460 * number % 251);
+    assert_int_equal(checksum_fold(checksum_add(pseudo, tcp, TCP_BYTES + payload)), 0xffff);
+}
+
+static void a_super_frame_is_cut_as_a_nic_would(void **state)
+{
+    struct offload_cutter cutter = {0};
+    uint8_t bytes[FRAME_MAX_BYTES];
+    struct dissection packet;
+    struct dissection segment;
+    struct test_frame frame;
+    uint32_t count = 0;
+
+    (void)state;
+    captures_tcp(&frame, 7 * 1460 + 101);
+    dissect_as(DLT_EN10MB, &frame, &packet);
+    assert_int_equal(offload_segment_payload(&cutter, &packet), 1460);
+    for (; offload_cut(&packet, 1460, count, bytes, &segment); count++)
+        assert_segment(&segment, count, count < 7 ? 1460 : 101);
+    assert_int_equal(count, 8);
+    offload_cutter_free(&cutter);
+}
+
+static void a_jumbo_frame_is_whole_unless_the_handshake_says_otherwise(void **state)
+{
+    struct offload_cutter cutter = {0};
+    struct test_frame jumbo;
+    struct test_frame syn = {0};
+
+    (void)state;
+    captures_tcp(&jumbo, FRAME_MAX_BYTES - 54);
+    assert_int_equal(segment_payload_of(&cutter, &jumbo), 0);
+    /* The other end offers 1,400 bytes. */
+    captures_hex(&syn, MACS "0800 4500002c 00004000 40060000 0a000002 0a000001"
+                            "13899c40 00000000 000003e8 60122000 00000000 02040578");
+    assert_int_equal(segment_payload_of(&cutter, &syn), 0);
+    assert_int_equal(segment_payload_of(&cutter, &jumbo), 1400);
+    offload_cutter_free(&cutter);
+}
+
+static bool passes(const char *only, const char *expression, const struct test_frame *frame)
+{
+    struct dissection packet;
+    struct error error;
+    struct capture_filter *filter = capture_filter_create(only, expression, &error);
+
+    dissect_as(DLT_EN10MB, frame, &packet);
+
+    bool taken = capture_filter_takes(filter, &packet);
+
+    capture_filter_free(filter);
+    return taken;
+}
+
+static void a_filter_sees_through_tags_and_mirrors(void **state)
+{
+    struct test_frame plain;
+    struct test_frame frame;
+
+    (void)state;
+    captures_roce(&plain, small_send);
+    wrap(&frame, OUTER_GRE "000088be" MACS "8100 6064 0800", &plain);
+    assert_true(passes("roce", "udp port 4791 and src 10.0.0.1", &frame));
+    assert_true(passes(NULL, "vlan 100 and udp", &frame));
+    assert_false(passes(NULL, "vlan 101", &frame));
+    assert_false(passes(NULL, "not udp", &frame));
+    assert_false(passes("tcp", NULL, &frame));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_link_and_tunnel_gives_the_plain_frame_without_its_fcs),
+        cmocka_unit_test(a_frame_cut_anywhere_is_never_read_past_its_end),
+        cmocka_unit_test(of_two_tags_the_inner_one_stays),
+        cmocka_unit_test(an_unfilled_checksum_is_filled_and_a_wrong_one_stays),
+        cmocka_unit_test(what_cannot_be_routed_is_skipped_by_name),
+        cmocka_unit_test(a_super_frame_is_cut_as_a_nic_would),
+        cmocka_unit_test(a_jumbo_frame_is_whole_unless_the_handshake_says_otherwise),
+        cmocka_unit_test(a_filter_sees_through_tags_and_mirrors),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
