@@ -39,6 +39,14 @@ static size_t first_hole_ending_after(const struct coverage *coverage, int64_t n
     return low;
 }
 
+bool coverage_lacks(const struct coverage *coverage, struct span span)
+{
+    size_t at = first_hole_ending_after(coverage, span.first);
+
+    return at < coverage->holes.count && coverage->holes.items[at].first <= span.first &&
+           coverage->holes.items[at].end >= span.end;
+}
+
 static int64_t fill_holes(struct coverage *coverage, struct span span)
 {
     size_t at = first_hole_ending_after(coverage, span.first);

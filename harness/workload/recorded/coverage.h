@@ -1,6 +1,7 @@
 /* Which of a connection's sequence numbers have been seen. All zeros is none. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"
@@ -19,6 +20,9 @@ struct coverage {
 
 /* Returns how many of the numbers are new. */
 int64_t coverage_add(struct coverage *coverage, struct span span);
+
+/* Whether all of the span lies in one hole. */
+bool coverage_lacks(const struct coverage *coverage, struct span span);
 
 static inline int64_t coverage_missing(const struct coverage *coverage)
 {

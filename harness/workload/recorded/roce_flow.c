@@ -86,6 +86,17 @@ static int64_t declared_end(const struct assembly *assembly)
     return start->sequence + MAX(howmany((int64_t)start->declared, start->payload), 1);
 }
 
+/* A SEND declares nothing, but may be as long as the last, if the frames there are missing. */
+static int64_t expected_end(const struct assembly *assembly)
+{
+    int64_t end = assembly->start.sequence + assembly->previous_packets;
+
+    if (declared_end(assembly) == INT64_MAX && assembly->previous_packets > 1 &&
+        coverage_lacks(&assembly->flow->coverage, (struct span){end - 1, end + 1}))
+        return end;
+    return declared_end(assembly);
+}
+
 /* Ends the open message before `end`. Its last packet has `last_payload`. */
 static void close_message(struct assembly *assembly, int64_t end, uint32_t last_payload)
 {
@@ -161,7 +172,12 @@ static void open_message(struct assembly *assembly, const struct mark *mark)
 /* For an open message whose last packet is missing, and which ends by `limit` at the latest. */
 static void close_unfinished(struct assembly *assembly, int64_t limit)
 {
-    close_message(assembly, MIN(declared_end(assembly), limit), assembly->flow->full_payload);
+    int64_t end = MIN(expected_end(assembly), limit);
+    uint32_t payload = assembly->flow->full_payload;
+
+    if (payload > 0 && end - assembly->start.sequence == assembly->previous_packets)
+        payload = (uint32_t)((last_message(assembly)->bytes - 1) % payload) + 1;
+    close_message(assembly, end, payload);
 }
 
 static void take_mark(struct assembly *assembly, const struct mark *mark)
@@ -172,7 +188,7 @@ static void take_mark(struct assembly *assembly, const struct mark *mark)
         return;
     }
     if (assembly->open && mark->sequence > assembly->start.sequence &&
-        (mark->first || mark->sequence >= declared_end(assembly)))
+        (mark->first || mark->sequence >= expected_end(assembly)))
         close_unfinished(assembly, mark->sequence);
     if (!assembly->open)
         open_message(assembly, mark);
