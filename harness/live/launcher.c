@@ -83,7 +83,7 @@ static uint32_t memory_mb(const struct run_request *request)
     return 32 + handover_mbufs(request->lcores) / 90;
 }
 
-/* memif corrupts a frame longer than its `bsize`. */
+/* memif corrupts a frame longer than its `bsize`, and wants a short, absolute socket path. */
 static void add_eal_options(struct command_line *line, const char *role, uint32_t lcores,
                             uint32_t megabytes)
 {
@@ -95,10 +95,11 @@ static void add_eal_options(struct command_line *line, const char *role, uint32_
     add_lcores(line, lcores);
     command_line_add(line, "-m%u", megabytes);
     command_line_add(line, "--file-prefix=%s", role);
-    command_line_add(line,
-                     "--vdev=" HANDOVER_TRUNK
-                     ",role=%s,socket=./trunk.sock,socket-abstract=no,bsize=10240,rsize=8",
-                     role);
+    command_line_add(
+        line,
+        "--vdev=" HANDOVER_TRUNK
+        ",role=%s,socket=/proc/self/cwd/trunk.sock,socket-abstract=no,bsize=10240,rsize=8",
+        role);
 }
 
 static bool start_switches(struct launch *launch, struct error *error)
