@@ -8,8 +8,8 @@
 fabric:
   topology: clos
   pods: 2
-  leaves: 2
-  hosts_per_leaf: 2
+  leaves: 1
+  hosts_per_leaf: 4
   spines: 2
   cores: 4
   link: {rate: 400Gbps, delay: 1us}
