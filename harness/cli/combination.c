@@ -1,5 +1,7 @@
 #include "cli/combination.h"
 
+#include <string.h>
+
 #include "cli/stage.h"
 #include "report/result.h"
 #include "run/run.h"
@@ -145,11 +147,22 @@ static bool add_policy(struct combinations *combinations, const struct experimen
                        const char *policy, struct warnings *warnings, struct error *error)
 {
     size_t before = combinations->valid.count;
+    struct error first = {0};
 
-    for (size_t index = 0; index < run_options_sweep_count(experiment->options); index++)
-        if (!add_combination(combinations, experiment, policy, index, error))
-            warn_of_skip(experiment->options, policy, index, error, warnings);
-    return combinations->valid.count > before;
+    for (size_t index = 0; index < run_options_sweep_count(experiment->options); index++) {
+        if (add_combination(combinations, experiment, policy, index, error))
+            continue;
+        warn_of_skip(experiment->options, policy, index, error, warnings);
+        if (index == 0)
+            first = *error;
+    }
+    if (combinations->valid.count > before)
+        return true;
+    /* The same error for all is not the sweep's fault. */
+    if (strcmp(first.message, error->message) != 0)
+        error_prefix(&first, "no combination of the sweep is valid; the first: ");
+    *error = first;
+    return false;
 }
 
 bool combinations_build(struct combinations *combinations, const struct experiment *experiment,

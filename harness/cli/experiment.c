@@ -170,7 +170,7 @@ static void print_heading(const struct runner *runner, const struct stage *stage
     const struct topology *topology = stage->topology;
     uint32_t switches = topology->node_count - topology->host_count;
 
-    printf("%s: ", stage->scenario.name);
+    printf("%s: ", basename(stage->scenario.name));
     if (!options->sweeps.count)
         printf("%s hosts on %s switch%s, ", format_count(topology->host_count).text,
                format_count(switches).text, switches == 1 ? "" : "es");

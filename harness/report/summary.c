@@ -1,5 +1,6 @@
 #include "report/summary.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "report/result.h"
@@ -75,24 +76,33 @@ static bool can_be_ranked(const json_t *entry)
            (strcmp(status, "completed") == 0 || strcmp(status, "interrupted") == 0);
 }
 
+struct race {
+    size_t rivals;
+    size_t winners; /* that share the least mean time */
+    struct series fastest;
+};
+
 /* Policies race each other at equal settings; with one policy, the settings race. */
-static bool find_fastest_rival(const json_t *result, const json_t *entry, bool by_policy,
-                               struct series *fastest)
+static struct race race_of(const json_t *result, const json_t *entry, bool by_policy)
 {
-    size_t rivals = 0;
+    struct race race = {0};
+    double least_us = INFINITY;
 
     for (size_t i = 0; i < result_series_count(result); i++) {
         struct series other = result_series(result, i);
+        double time_us = result_number(other.summary, "completion_us.mean");
 
         if (!can_be_ranked(other.summary) ||
             (by_policy &&
              !json_equal(result_field(other.summary, "settings"), result_field(entry, "settings"))))
             continue;
-        if (rivals++ == 0 || result_number(other.summary, "completion_us.mean") <
-                                 result_number(fastest->summary, "completion_us.mean"))
-            *fastest = other;
+        if (time_us < least_us)
+            race = (struct race){.rivals = race.rivals, .fastest = other};
+        least_us = fmin(least_us, time_us);
+        race.winners += time_us == least_us;
+        race.rivals++;
     }
-    return rivals > 1;
+    return race;
 }
 
 static const char *verdict_on(const struct sample *differences)
@@ -104,10 +114,10 @@ static const char *verdict_on(const struct sample *differences)
     return sample_p_value(differences) < NOISE_P_VALUE ? "significant" : "noise";
 }
 
-static void compare(const struct series *series, const struct series *fastest)
+static void compare(const struct series *series, const struct race *race)
 {
-    struct pairing pairing = series_pair(series, fastest);
-    bool itself = series->first == fastest->first;
+    struct pairing pairing = series_pair(series, &race->fastest);
+    bool itself = series->first == race->fastest.first && race->winners == 1;
 
     if (pairing.reference.mean <= 0)
         return;
@@ -134,10 +144,9 @@ void summary_fill(json_t *result)
 
     for (size_t i = 0; i < result_series_count(result); i++) {
         struct series series = result_series(result, i);
-        struct series fastest = {0};
+        struct race race = race_of(result, series.summary, by_policy);
 
-        if (can_be_ranked(series.summary) &&
-            find_fastest_rival(result, series.summary, by_policy, &fastest))
-            compare(&series, &fastest);
+        if (can_be_ranked(series.summary) && race.rivals > 1)
+            compare(&series, &race);
     }
 }

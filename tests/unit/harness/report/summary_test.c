@@ -71,7 +71,7 @@ static void a_small_difference_on_every_seed_is_real_and_a_large_erratic_one_is_
     (void)state;
     assert_verdicts(race(3, (double[]){105, 206, 305}, base_us), "significant", "fastest");
     assert_verdicts(race(3, base_us, (double[]){190, 180, 330}), "fastest", "noise");
-    assert_verdicts(race(3, base_us, base_us), "fastest", "tie");
+    assert_verdicts(race(3, base_us, base_us), "tie", "tie");
     assert_verdicts(race(1, base_us, (double[]){900}), "fastest", "untested");
 }
 
