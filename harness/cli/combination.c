@@ -11,12 +11,12 @@ static bool check_has_an_end(const struct workload *workload, const struct scena
                              struct error *error)
 {
     for (size_t i = 0; i < workload->jobs.count; i++)
-        if (!workload->jobs.items[i]->background)
+        if (!workload->jobs.items[i]->background || scenario->time_limit_ps != TIME_NEVER)
             return true;
     return BAD_INPUT(error,
                      "%s: %s; add an entry to `workload', such as {kind: allreduce, size: 64MiB}",
                      scenario->name,
-                     workload->jobs.count ? "background traffic alone has no end to time"
+                     workload->jobs.count ? "background traffic alone needs a time_limit"
                                           : "there is nothing to run");
 }
 

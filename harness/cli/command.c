@@ -98,6 +98,7 @@ static error_t parse_scenario_option(int key, char *text, struct argp_state *sta
 }
 
 static const struct argp_option scenario_option_list[] = {
+    {NULL, 0, NULL, 0, "General:", 6},
     {"set", OPTION_SET, "KEY=VALUE", 0, "Override a scenario key, by its dotted path", 0},
     {"json", OPTION_JSON, NULL, 0, "Print one JSON document, and nothing else", 0},
     {0},

@@ -202,7 +202,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 const struct argp run_options_argp = {
     .options = option_list,
     .parser = parse_option,
-    .children = (const struct argp_child[]){{&scenario_options_argp, 0, "General:", 0}, {0}},
+    .children = (const struct argp_child[]){{&scenario_options_argp, 0, NULL, 0}, {0}},
 };
 
 size_t run_options_sweep_count(const struct run_options *options)
