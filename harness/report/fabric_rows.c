@@ -1,12 +1,9 @@
 /* The tables of what happened in the fabric. */
-#include <math.h>
-
 #include "report/rows.h"
 
-/* A mean that is not whole is rounded up, so that one drop in ten runs is not shown as none. */
 static struct quantity mean_count(const struct series *series, const char *path)
 {
-    return format_count((uint64_t)ceil(series_sample(series, path).mean));
+    return cell_count(series_sample(series, path).mean);
 }
 
 static void add_uplinks(struct table *table, const struct series *series)
@@ -63,7 +60,7 @@ static void list_counters(FILE *out, const struct series *series, const char *ob
                 json_object_get(result_field(series_run(series, i), object), name));
         if (total > 0 || zeros_too)
             fprintf(out, "%s%s %s%s", ftell(out) ? ", " : "",
-                    format_count((uint64_t)ceil(total / (double)series->count)).text, prefix, name);
+                    cell_count(total / (double)series->count).text, prefix, name);
     }
     json_decref(names);
 }

@@ -1,10 +1,8 @@
 #include "report/notes.h"
 
-#include <math.h>
 #include <string.h>
 
-#include "base/units.h"
-#include "report/result.h"
+#include "report/rows.h"
 #include "report/summary.h"
 
 #define LINE_COLUMNS 100
@@ -90,7 +88,30 @@ static void note_lateness(const json_t *result, struct warnings *notes)
         warnings_add(notes,
                      "On the wall clock the fabric ran up to %s late. A larger --slowdown "
                      "makes that matter less.",
-                     format_time(llround(late.max * (double)PS_PER_US)).text);
+                     late.max > 0 ? cell_time(late.max).text : "0 us");
+}
+
+/* The tables give an unfinished run no time, so this says how far the first of them got. */
+static void note_unfinished(const json_t *result, struct warnings *notes)
+{
+    struct series runs = all_runs(result);
+    size_t index = 0;
+
+    while (index < runs.count && run_is_completed(series_run(&runs, index)))
+        index++;
+    if (index == runs.count)
+        return;
+
+    const json_t *run = series_run(&runs, index);
+    char *label = combination_label(run);
+
+    warnings_add(notes,
+                 "Run %zu (%s) did not complete: it delivered %s packets and finished %s "
+                 "of the %s messages that it had started.",
+                 index + 1, label, cell_count(result_number(run, "packets.delivered")).text,
+                 cell_count(result_number(run, "messages.completed")).text,
+                 cell_count(result_number(run, "messages.count")).text);
+    free(label);
 }
 
 static void note_regressions(const json_t *result, struct warnings *notes)
@@ -125,6 +146,7 @@ void notes_print(const json_t *result, FILE *out)
 {
     struct warnings notes = {0};
 
+    note_unfinished(result, &notes);
     note_ties(result, &notes);
     note_noise(result, &notes);
     note_lost_frames(result, &notes);

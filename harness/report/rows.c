@@ -3,6 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+struct quantity cell_count(double count)
+{
+    return format_count((uint64_t)ceil(count));
+}
+
 struct quantity cell_time(double time_us)
 {
     return time_us > 0 ? format_time(llround(time_us * (double)PS_PER_US)) : (struct quantity){"-"};

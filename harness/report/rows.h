@@ -16,6 +16,8 @@ void row_start(struct table *table, const struct series *series);
 /* Whether any entry of one of the result's lists has the field, which then deserves a column. */
 bool result_any_has(const json_t *result, const char *list, const char *path);
 
+/* A mean that is not whole is rounded up, so that one drop in ten runs is not shown as none. */
+struct quantity cell_count(double count);
 /* These are "-" when there is nothing to show. */
 struct quantity cell_time(double time_us);
 struct quantity cell_ratio(double value, double reference);
