@@ -104,13 +104,14 @@ static void note_unfinished(const json_t *result, struct warnings *notes)
 
     const json_t *run = series_run(&runs, index);
     char *label = combination_label(run);
+    bool has_messages = result_number(run, "messages.count") > 0;
 
-    warnings_add(notes,
-                 "Run %zu (%s) did not complete: it delivered %s packets and finished %s "
-                 "of the %s messages that it had started.",
-                 index + 1, label, cell_count(result_number(run, "packets.delivered")).text,
-                 cell_count(result_number(run, "messages.completed")).text,
-                 cell_count(result_number(run, "messages.count")).text);
+    warnings_add(
+        notes, "Run %zu (%s) did not complete: %s of %s %s.", index + 1, label,
+        cell_count(result_number(run, has_messages ? "messages.completed" : "packets.delivered"))
+            .text,
+        cell_count(result_number(run, has_messages ? "messages.count" : "packets.sent")).text,
+        has_messages ? "messages were done" : "frames sent were delivered");
     free(label);
 }
 

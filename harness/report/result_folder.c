@@ -4,15 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "report/result.h"
-
-#define OPEN_FOLDERS 8
 
 struct result_folder {
     char *scratch; /* on the same file system as the folder's place */
@@ -235,21 +233,12 @@ bool result_folder_commit(struct result_folder *folder, const char *path, struct
     return placed;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status;
-    (void)kind;
-    (void)walk;
-    remove(path);
-    return 0;
-}
-
 void result_folder_close(struct result_folder *folder)
 {
     if (!folder)
         return;
     if (folder->draft)
-        nftw(folder->scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+        folder_remove(folder->scratch);
     free(folder->scratch);
     free(folder->draft);
     free(folder);

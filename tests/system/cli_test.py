@@ -113,7 +113,7 @@ class Comparison(CliCase):
     def test_a_run_that_does_not_complete_exits_1(self):
         done = self.call("run", self.one_flow(time_limit="5us"), status=1)
         self.assertIn("time_limit", done.stdout)
-        self.assertIn("0 of the 1 messages", " ".join(done.stdout.split()))
+        self.assertIn("0 of 1 messages", done.stdout)
 
 
 class Workloads(CliCase):
