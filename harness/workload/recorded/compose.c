@@ -12,14 +12,24 @@
 
 /* After a longer silence, a host is taken to have waited for its own sends to complete. */
 #define PAUSE_MIN_NS 10000
+/* More than a tree hands a message on to. */
+#define EXCHANGE_MIN_PEERS 3
 
 /* How far a group's stream has got. Times are the sender's own. */
 struct progress {
     size_t dependency;
+    uint32_t round; /* the highest number of a send so far, within its connection */
+    uint32_t round_sends;
     int64_t posted_ns;
     int64_t sent_ns;  /* when all that it posted had left */
     int64_t acked_ns; /* and had been acknowledged */
     bool flushable;   /* it has posted a message that took time to send */
+};
+
+/* The message of a host that stays unacknowledged longest. */
+struct flight {
+    int64_t posted_ns;
+    int64_t acked_ns;
 };
 
 struct waiter {
@@ -33,6 +43,7 @@ struct composer {
     struct graph graph;
     struct dependencies dependencies;
     struct progress *progress; /* of each group */
+    struct flight *flights;    /* of each address */
     uint32_t *waiter_counts;   /* of each message; one at another address counts as two */
     ARRAY(struct waiter) relayed;
 };
@@ -103,31 +114,67 @@ static int64_t add_receives(struct composer *composer, uint32_t number, uint32_t
     return ready_ns;
 }
 
+/* Seen from afar, a send may have queued beside another of its host's for all of its delay. */
+static bool may_have_queued(const struct composer *composer, uint32_t send, int64_t ready_ns)
+{
+    const struct connection *connection = connection_of(composer, send);
+    const struct flight *flight = &composer->flights[connection->source];
+
+    return connection->transit_ns > 0 && flight->posted_ns <= ready_ns &&
+           composer->traffic->messages.items[send].start_ns <= flight->acked_ns;
+}
+
 /* The time spent behind the host's earlier sends was the old link's, and is no wait of its own. */
-static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns, int64_t start_ns)
+static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns, uint32_t send)
 {
     struct progress *progress = &composer->progress[group];
+    int64_t start_ns = composer->traffic->messages.items[send].start_ns -
+                       connection_of(composer, send)->transit_ns;
 
     ready_ns = MAX(ready_ns, progress->posted_ns);
     if (progress->sent_ns <= start_ns)
         ready_ns = MAX(ready_ns, progress->sent_ns);
     if (progress->flushable && start_ns - MAX(ready_ns, progress->acked_ns) > PAUSE_MIN_NS) {
-        add_step(composer, group, (struct script_step){.kind = STEP_FLUSH});
+        add_step(composer, group, (struct script_step){.kind = STEP_FLUSH, .pause = true});
         ready_ns = MAX(ready_ns, progress->acked_ns);
         progress->flushable = false;
     }
-    if (start_ns > ready_ns)
-        add_step(composer, group,
-                 (struct script_step){.kind = STEP_WAIT, .amount = start_ns - ready_ns});
+    if (start_ns > ready_ns && !may_have_queued(composer, send, ready_ns))
+        add_step(
+            composer, group,
+            (struct script_step){.kind = STEP_WAIT, .pause = true, .amount = start_ns - ready_ns});
 }
 
-static void note_send(struct progress *progress, const struct connection *connection,
-                      const struct message *message)
+/* An exchange with many peers at once ends when its sends are complete, and not just posted. */
+static int64_t end_round(struct composer *composer, uint32_t group, uint32_t send)
 {
-    progress->posted_ns = MAX(progress->posted_ns, message->start_ns - connection->transit_ns);
+    struct progress *progress = &composer->progress[group];
+    const struct connection *connection = connection_of(composer, send);
+    uint32_t round = send - connection->first_message;
+    bool ends = round > progress->round && progress->round_sends >= EXCHANGE_MIN_PEERS &&
+                progress->sent_ns <= composer->graph.messages[send].posted_ns;
+
+    progress->round_sends = round > progress->round ? 1 : progress->round_sends + 1;
+    progress->round = MAX(progress->round, round);
+    if (!ends)
+        return INT64_MIN;
+    add_step(composer, group, (struct script_step){.kind = STEP_FLUSH});
+    return progress->acked_ns;
+}
+
+static void note_send(struct composer *composer, struct progress *progress, uint32_t send)
+{
+    const struct message *message = &composer->traffic->messages.items[send];
+    const struct connection *connection = connection_of(composer, send);
+    struct flight flight = {message->start_ns - connection->transit_ns,
+                            message->sent_ns + connection->ack_ns};
+
+    progress->posted_ns = MAX(progress->posted_ns, flight.posted_ns);
     progress->sent_ns = MAX(progress->sent_ns, message->sent_ns - connection->transit_ns);
-    progress->acked_ns = MAX(progress->acked_ns, message->sent_ns + connection->ack_ns);
+    progress->acked_ns = MAX(progress->acked_ns, flight.acked_ns);
     progress->flushable |= message->sent_ns > message->start_ns;
+    if (flight.acked_ns > composer->flights[connection->source].acked_ns)
+        composer->flights[connection->source] = flight;
 }
 
 static void add_send(struct composer *composer, uint32_t send)
@@ -136,10 +183,12 @@ static void add_send(struct composer *composer, uint32_t send)
     const struct connection *connection = connection_of(composer, send);
     uint32_t group = composer->dependencies.group_of[composer->graph.messages[send].connection];
     int64_t ready_ns = add_receives(composer, group, send);
+    int64_t round_ns = end_round(composer, group, send);
 
+    ready_ns = MAX(ready_ns, round_ns);
     if (send > connection->first_message)
         ready_ns = MAX(ready_ns, message[-1].sent_ns - connection->transit_ns);
-    add_wait(composer, group, ready_ns, message->start_ns - connection->transit_ns);
+    add_wait(composer, group, ready_ns, send);
     add_step(composer, group,
              (struct script_step){
                  .kind = STEP_SEND,
@@ -150,7 +199,7 @@ static void add_send(struct composer *composer, uint32_t send)
                  .source_port = connection->source_port,
                  .dscp = connection->dscp,
              });
-    note_send(&composer->progress[group], connection, message);
+    note_send(composer, &composer->progress[group], send);
 }
 
 static int compare_waiters(const void *left, const void *right)
@@ -206,6 +255,7 @@ static void start_streams(struct composer *composer)
     size_t count = composer->dependencies.groups.count;
 
     composer->progress = memory_zeroed(count + 1, sizeof(*composer->progress));
+    composer->flights = memory_zeroed(composer->traffic->address_count + 1, sizeof(struct flight));
     composer->waiter_counts =
         memory_zeroed(composer->traffic->messages.count + 1, sizeof(uint32_t));
     for (size_t i = 0; i < count; i++) {
@@ -231,6 +281,7 @@ void script_compose(struct script *script, const struct traffic *traffic)
         add_send(&composer, composer.graph.order[position]);
     add_relays(&composer);
     free(composer.progress);
+    free(composer.flights);
     free(composer.waiter_counts);
     free(composer.relayed.items);
     dependencies_free(&composer.dependencies);

@@ -7,7 +7,6 @@ struct verdict {
     uint32_t hosts;
     uint32_t last_host;
     uint32_t leaders; /* pairs whose first send needs no receive */
-    uint32_t prompt;  /* pairs in which a needed receive was ever the latest news */
     uint32_t after;   /* pairs whose receives all came before their first send */
 };
 
@@ -35,35 +34,6 @@ static uint64_t kind_key(const struct lane_pair *pair)
            1;
 }
 
-static uint32_t turn_of(const struct lane_pair *pair, const struct lane *lane)
-{
-    return pair->graph->connections[lane->connection - pair->graph->traffic->connections.items]
-        .turn;
-}
-
-/* Finer: for programs that go through their peers in turn, each step waiting for the last. */
-static uint64_t turn_key(const struct lane_pair *pair)
-{
-    uint64_t turns = (uint64_t)turn_of(pair, pair->sends) << 32 | turn_of(pair, pair->receives);
-
-    return hash_pair(kind_key(pair), turns) >> 1;
-}
-
-static bool is_ever_prompt(const struct lane_pair *pair, const struct rule *rule)
-{
-    const struct graph *graph = pair->graph;
-
-    for (uint32_t send = 0; send < pair->sends->count; send++) {
-        uint32_t need = rule_need(pair, rule, send);
-
-        if (need > 0 &&
-            graph->traffic->messages.items[lane_message(pair->receives, need - 1)].end_ns >=
-                graph->messages[lane_message(pair->sends, send)].previous_ns)
-            return true;
-    }
-    return false;
-}
-
 static bool comes_after_all(const struct lane_pair *pair)
 {
     return pair->arrived.items[0] == pair->receives->count;
@@ -88,7 +58,7 @@ static void vote(struct consensus *consensus, uint64_t key, const struct lane_pa
     verdict->hosts += verdict->last_host != pair->sends->connection->source;
     verdict->last_host = pair->sends->connection->source;
     verdict->leaders += rule_need(pair, rule, 0) == 0;
-    verdict->prompt += is_ever_prompt(pair, rule);
+
     verdict->after += comes_after_all(pair);
 }
 
@@ -98,7 +68,12 @@ void consensus_hear(struct consensus *consensus, const struct lane_pair *pair)
 
     vote(consensus, kind_key(pair), pair, &rule);
     if (is_symmetric(pair))
-        vote(consensus, turn_key(pair), pair, &rule);
+        profiles_hear(&consensus->profiles, pair, kind_key(pair));
+}
+
+void consensus_settle(struct consensus *consensus)
+{
+    profiles_settle(&consensus->profiles);
 }
 
 static const struct verdict *verdict_at(const struct consensus *consensus, uint64_t key)
@@ -106,16 +81,6 @@ static const struct verdict *verdict_at(const struct consensus *consensus, uint6
     const uint64_t *number = map_find(&consensus->numbers, key);
 
     return &consensus->verdicts.items[number ? *number - 1 : 0];
-}
-
-static const struct verdict *best_verdict(const struct consensus *consensus,
-                                          const struct lane_pair *pair)
-{
-    const struct verdict *by_turn = verdict_at(consensus, turn_key(pair));
-
-    if (by_turn->hosts == sender_of(pair)->fellows && 2 * by_turn->prompt >= by_turn->pairs)
-        return by_turn;
-    return verdict_at(consensus, kind_key(pair));
 }
 
 /* One message goes round, as in a ping-pong: one host starts, and the others really do wait. */
@@ -132,23 +97,32 @@ static bool is_next_phase(const struct verdict *verdict)
     return verdict->hosts > 1 && verdict->after == verdict->pairs;
 }
 
-struct rule consensus_rule(const struct consensus *consensus, const struct lane_pair *pair)
+static struct rule agreed_rule(const struct verdict *verdict, const struct lane_pair *pair)
 {
     struct rule own = rule_fit(pair);
 
     if (rule_need(pair, &own, 0) == 0)
         return own;
-
-    const struct verdict *verdict =
-        is_symmetric(pair) ? best_verdict(consensus, pair) : verdict_at(consensus, kind_key(pair));
-
     if (is_next_phase(verdict))
-        return rule_in_step(pair, pair->receives->count);
+        return (struct rule){.periods = 1, .lead = pair->receives->count};
     return is_symmetric(pair) && !passes_a_token(verdict, pair) ? verdict->weakest : own;
+}
+
+void consensus_needs(const struct consensus *consensus, const struct lane_pair *pair,
+                     uint32_t *needs)
+{
+    const struct verdict *verdict = verdict_at(consensus, kind_key(pair));
+    struct rule rule = agreed_rule(verdict, pair);
+
+    for (uint32_t send = 0; send < pair->sends->count; send++)
+        needs[send] = rule_need(pair, &rule, send);
+    if (is_symmetric(pair) && !passes_a_token(verdict, pair))
+        profiles_apply(&consensus->profiles, pair, kind_key(pair), needs);
 }
 
 void consensus_free(struct consensus *consensus)
 {
     free(consensus->verdicts.items);
     map_free(&consensus->numbers);
+    profiles_free(&consensus->profiles);
 }

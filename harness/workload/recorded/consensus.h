@@ -5,15 +5,19 @@
  */
 #pragma once
 
-#include "workload/recorded/rule.h"
+#include "workload/recorded/profiles.h"
 
 struct consensus {
     ARRAY(struct verdict) verdicts;
     struct map numbers; /* each plus one */
+    struct profiles profiles;
 };
 
 /* Hears each host's pairs, one host after another. */
 void consensus_hear(struct consensus *consensus, const struct lane_pair *pair);
-/* The pair's rule, once all have been heard. */
-struct rule consensus_rule(const struct consensus *consensus, const struct lane_pair *pair);
+/* Ends the hearing. */
+void consensus_settle(struct consensus *consensus);
+/* After that: how many receives each of the pair's sends needs. */
+void consensus_needs(const struct consensus *consensus, const struct lane_pair *pair,
+                     uint32_t *needs);
 void consensus_free(struct consensus *consensus);

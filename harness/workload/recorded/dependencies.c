@@ -4,6 +4,7 @@
 
 #include "workload/recorded/consensus.h"
 #include "workload/recorded/order.h"
+#include "workload/recorded/trees.h"
 
 /* A phase has at least so many messages of one size, on one side or the other. */
 #define PHASE_MIN_MESSAGES 4
@@ -19,8 +20,10 @@ struct finder {
     struct dependencies *found;
     struct consensus consensus;
     struct lane_pair pair;
-    bool hearing;             /* the first of the two passes */
-    ARRAY(uint32_t) needs;    /* for each send, of the receiving connection in hand */
+    bool hearing;          /* the first of the two passes */
+    ARRAY(uint32_t) needs; /* for each send, of the receiving connection in hand */
+    uint32_t *lane_needs;  /* the same for one lane of each */
+    struct tree_edge *tree_edges;
     struct send_group group;  /* of the sending connection in hand */
     struct map group_numbers; /* by a digest of their dependencies, each plus one */
 };
@@ -36,12 +39,12 @@ static bool lanes_match(const struct lane *sends, const struct lane *receives)
              receives->count < receives->connection->message_count));
 }
 
-static void raise_needs(struct finder *finder, const struct rule *rule)
+static void raise_needs(struct finder *finder)
 {
     const struct lane_pair *pair = &finder->pair;
 
     for (uint32_t send = 0; send < pair->sends->count; send++) {
-        uint32_t need = rule_need(pair, rule, send);
+        uint32_t need = finder->lane_needs[send];
         uint32_t *known =
             &finder->needs
                  .items[lane_message(pair->sends, send) - pair->sends->connection->first_message];
@@ -101,11 +104,31 @@ static void compare_lanes(struct finder *finder, const struct lane *sends,
         return;
     }
 
-    struct rule rule = consensus_rule(&finder->consensus, &finder->pair);
-
-    raise_needs(finder, &rule);
+    consensus_needs(&finder->consensus, &finder->pair, finder->lane_needs);
+    raise_needs(finder);
     if (sends->size_class == ALL_SIZES)
         raise_needs_between_phases(finder);
+}
+
+/* In a tree, a send waits for what it hands on, and for all of the iterations before. */
+static void follow_tree(struct finder *finder, uint32_t out, uint32_t in)
+{
+    const struct graph_connection *nodes = finder->graph->connections;
+    struct rule rule = {.periods = finder->tree_edges[out].iterations,
+                        .lead = trees_feed(finder->tree_edges, in, out) ? 1 : RULE_NO_WINDOW};
+
+    lane_pair_set(&finder->pair, nodes[out].lanes.items, nodes[in].lanes.items);
+    for (uint32_t send = 0; send < finder->needs.count; send++)
+        finder->needs.items[send] = rule_need(&finder->pair, &rule, send);
+}
+
+static void compare_all_lanes(struct finder *finder, const struct graph_connection *sends,
+                              const struct graph_connection *receives)
+{
+    for (size_t i = 0; i < sends->lanes.count; i++)
+        for (size_t j = 0; j < receives->lanes.count; j++)
+            if (lanes_match(&sends->lanes.items[i], &receives->lanes.items[j]))
+                compare_lanes(finder, &sends->lanes.items[i], &receives->lanes.items[j]);
 }
 
 /* A connection delivers in order, so only a need beyond all earlier ones is a dependency. */
@@ -123,22 +146,23 @@ static void keep_new_needs(struct finder *finder, const struct connection *recei
 }
 
 /* TCP beside RoCE is a job's set-up or a stranger, and would only tie it to the recorded times. */
-static void compare_connections(struct finder *finder, const struct graph_connection *sends,
-                                const struct graph_connection *receives)
+static void compare_connections(struct finder *finder, uint32_t out, uint32_t in)
 {
-    const struct connection *out = sends->lanes.items->connection;
-    const struct connection *in = receives->lanes.items->connection;
+    const struct connection *connections = finder->graph->traffic->connections.items;
+    const struct tree_edge *edges = finder->tree_edges;
 
-    if ((out->kind == CONNECTION_TCP) != (in->kind == CONNECTION_TCP))
+    if ((connections[out].kind == CONNECTION_TCP) != (connections[in].kind == CONNECTION_TCP))
         return;
     finder->needs.count = 0;
-    for (uint32_t send = 0; send < out->message_count; send++)
+    for (uint32_t send = 0; send < connections[out].message_count; send++)
         ARRAY_PUSH(&finder->needs, 0);
-    for (size_t i = 0; i < sends->lanes.count; i++)
-        for (size_t j = 0; j < receives->lanes.count; j++)
-            if (lanes_match(&sends->lanes.items[i], &receives->lanes.items[j]))
-                compare_lanes(finder, &sends->lanes.items[i], &receives->lanes.items[j]);
-    keep_new_needs(finder, in);
+    if (edges[out].family && edges[out].family == edges[in].family)
+        follow_tree(finder, out, in);
+    else
+        compare_all_lanes(finder, &finder->graph->connections[out],
+                          &finder->graph->connections[in]);
+    if (!finder->hearing)
+        keep_new_needs(finder, &connections[in]);
 }
 
 static void compare_with_host(struct finder *finder, uint32_t connection, uint32_t address)
@@ -146,8 +170,7 @@ static void compare_with_host(struct finder *finder, uint32_t connection, uint32
     const struct graph *graph = finder->graph;
 
     for (size_t i = 0; address != NO_ADDRESS && i < graph->hosts[address].receives.count; i++)
-        compare_connections(finder, &graph->connections[connection],
-                            &graph->connections[graph->hosts[address].receives.items[i]]);
+        compare_connections(finder, connection, graph->hosts[address].receives.items[i]);
 }
 
 static int compare_dependencies(const void *left, const void *right)
@@ -180,18 +203,35 @@ static uint64_t count_bound_sends(const struct send_group *group)
     return count;
 }
 
+/* A group sends in the recorded order, so one that fell a round behind would wait for too much. */
+static bool keeps_pace(const struct graph *graph, const struct send_group *group, uint32_t number)
+{
+    const struct connection *connections = graph->traffic->connections.items;
+    const struct graph_message *ours = graph->messages + connections[number].first_message;
+    const struct graph_message *theirs =
+        graph->messages + connections[group->first_connection].first_message;
+
+    for (uint32_t send = 1; group->dependencies.count && send < connections[number].message_count;
+         send++)
+        if (ours[send - 1].position > theirs[send].position ||
+            theirs[send - 1].position > ours[send].position)
+            return false;
+    return true;
+}
+
 static void join_group(struct finder *finder, uint32_t number)
 {
     const struct connection *connection = &finder->graph->traffic->connections.items[number];
     struct dependencies *found = finder->found;
 
     finder->group.address = connection->source;
+    finder->group.first_connection = number;
     ARRAY_SORT(&finder->group.dependencies, compare_dependencies);
     found->free_sends += connection->message_count - count_bound_sends(&finder->group);
 
     uint64_t *group = map_slot(&finder->group_numbers, group_digest(&finder->group, connection));
 
-    if (*group == 0) {
+    if (*group == 0 || !keeps_pace(finder->graph, &found->groups.items[*group - 1], number)) {
         ARRAY_PUSH(&found->groups, finder->group);
         *group = found->groups.count;
         finder->group = (struct send_group){0};
@@ -259,13 +299,18 @@ void dependencies_find(struct dependencies *found, const struct graph *graph)
 
     *found = (struct dependencies){
         .group_of = memory_zeroed(graph->traffic->connections.count + 1, sizeof(uint32_t))};
+    finder.tree_edges = trees_find(graph);
+    finder.lane_needs = memory_zeroed(graph->traffic->messages.count + 1, sizeof(uint32_t));
     visit_hosts(&finder);
+    consensus_settle(&finder.consensus);
     finder.hearing = false;
     visit_hosts(&finder);
     consensus_free(&finder.consensus);
     map_free(&finder.group_numbers);
     free(finder.pair.arrived.items);
     free(finder.needs.items);
+    free(finder.lane_needs);
+    free(finder.tree_edges);
     free(finder.group.dependencies.items);
 }
 

@@ -14,6 +14,7 @@ struct dependency {
 
 struct send_group {
     uint32_t address;
+    uint32_t first_connection;
     ARRAY(struct dependency) dependencies; /* by `send` */
 };
 

@@ -138,7 +138,7 @@ static void find_roles(struct graph *graph)
     for (int round = 0; round < ROLE_ROUNDS; round++)
         refine_roles(graph, most_bytes / LIGHT_SHARE);
     for (size_t i = 0; i < traffic->address_count; i++)
-        ++*map_slot(&counts, graph->hosts[i].role);
+        graph->hosts[i].rank = (uint32_t)(*map_slot(&counts, graph->hosts[i].role))++;
     for (size_t i = 0; i < traffic->address_count; i++)
         graph->hosts[i].fellows = (uint32_t)*map_slot(&counts, graph->hosts[i].role);
     map_free(&counts);

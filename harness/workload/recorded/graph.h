@@ -29,6 +29,7 @@ struct graph_host {
     uint64_t received_bytes;
     uint64_t role;    /* the same for hosts that the graph cannot tell apart */
     uint32_t fellows; /* how many have that role */
+    uint32_t rank;    /* its place among them */
     uint32_t partner; /* the address at which its server receives for it, or NO_ADDRESS */
 };
 

@@ -35,8 +35,7 @@ static bool translate(const struct replay *replay, const struct stream *stream,
         .kind = from->kind, .peer = host_of(replay, stream->rank, from->peer), .tag = from->tag};
     if (from->kind == STEP_WAIT)
         step->time_ps = scaled_wait_ps(replay, from->amount);
-    /* A flush is the start of a wait. */
-    if (from->kind == STEP_WAIT || from->kind == STEP_FLUSH)
+    if (from->pause)
         return replay->options.gaps > 0;
     if (from->kind != STEP_SEND)
         return true;

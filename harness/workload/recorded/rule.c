@@ -106,11 +106,6 @@ bool rule_ever_binds(const struct lane_pair *pair, const struct rule *rule)
     return false;
 }
 
-struct rule rule_in_step(const struct lane_pair *pair, int64_t lead)
-{
-    return weighed(pair, 1, lead);
-}
-
 /*
  * Equal lanes move in step, so the shortest parts are the likeliest, and a host that is always some
  * messages behind is only late. A window that never made its sender wait is just the depth of the

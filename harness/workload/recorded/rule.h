@@ -32,8 +32,6 @@ struct lane_pair {
 /* Starts the pair on these lanes, and keeps its memory. */
 void lane_pair_set(struct lane_pair *pair, const struct lane *sends, const struct lane *receives);
 struct rule rule_fit(const struct lane_pair *pair);
-/* The rule that keeps the lanes in step, message for message, with this lead. */
-struct rule rule_in_step(const struct lane_pair *pair, int64_t lead);
 /* How many receives this send needs by the rule: never more than had arrived. */
 uint32_t rule_need(const struct lane_pair *pair, const struct rule *rule, uint32_t send);
 /* Whether the sender ever stood idle until a receive that the rule needs. */

@@ -14,7 +14,8 @@ struct script_step {
     uint32_t connection;
     uint16_t source_port;
     uint8_t dscp;
-    uint8_t kind;
+    uint8_t kind : 7;
+    bool pause : 1; /* part of a wait of the host's own */
 };
 
 struct script_stream {

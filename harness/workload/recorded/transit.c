@@ -7,12 +7,13 @@
 #define ACKS_SAMPLED 64
 /* A longer delay is a slow responder's, and no fabric's. */
 #define TRANSIT_MAX_NS 1000000
+#define ROUTERS_MAX 16
 
 struct transit_sample {
     uint32_t connection;
     uint32_t psn;
     int64_t time_ns;
-    int64_t serial_ns; /* what the frame's size added on the way; -1 if it has crossed no router */
+    uint8_t routers; /* that the frame had crossed */
 };
 
 /* The two ends have QP numbers of their own, but as a rule they share the UDP source port. */
@@ -47,30 +48,37 @@ void transit_note_ack(struct transit *transit, const struct address_pair *pair,
              sighting);
 }
 
-/* Senders start from a TTL of 64, 128 or 255. */
-static int64_t routers_crossed(uint8_t ttl)
+/* Zero is unknown. */
+static int64_t least_known(int64_t known_ns, int64_t other_ns)
 {
-    const int most = 16;
+    return other_ns > 0 && (known_ns == 0 || other_ns < known_ns) ? other_ns : known_ns;
+}
+
+/* Senders start from a TTL of 64, 128 or 255. */
+static uint8_t routers_crossed(uint8_t ttl)
+{
+
     int initial = ttl <= 64 ? 64 : MIN(roundup(ttl, 128), 255);
 
-    return initial - ttl <= most ? initial - ttl : 0;
+    return initial - ttl <= ROUTERS_MAX ? (uint8_t)(initial - ttl) : 0;
 }
 
 void transit_note_flow(struct transit *transit, const struct flow *flow, uint32_t connection)
 {
-    int64_t routers = routers_crossed(flow->ttl);
-    int64_t spacing_ns = flow->spacing_ns == INT64_MAX ? 0 : flow->spacing_ns;
     size_t sampled = 0;
+
+    if (flow->spacing_ns < INT64_MAX)
+        transit->spacing_ns = least_known(transit->spacing_ns, flow->spacing_ns);
 
     for (size_t i = 0; i < flow->marks.count && sampled < MESSAGES_SAMPLED; i++) {
         const struct mark *mark = &flow->marks.items[i];
 
         if (!mark->last || mark->kind != MARK_NEW)
             continue;
-        /* Each store-and-forward link takes a frame's time once more. */
+
         ARRAY_PUSH(&transit->samples,
                    (struct transit_sample){connection, mark->sequence & PSN_MASK, mark->time_ns,
-                                           routers ? (routers + 1) * spacing_ns : -1});
+                                           routers_crossed(flow->ttl)});
         sampled++;
     }
 }
@@ -90,19 +98,32 @@ static int64_t ack_delay_ns(const struct transit *transit, const struct connecti
     return 0;
 }
 
+/*
+ * A full frame takes longer than an acknowledgement, by its own length on each link. Frames of one
+ * connection may never have come back to back, so the spacing is trusted only so far.
+ */
+static int64_t transit_ns(const struct transit *transit, uint8_t routers, int64_t ack_ns)
+{
+    if (routers == 0 || ack_ns > TRANSIT_MAX_NS)
+        return 0;
+    return ack_ns + MIN((routers + 1) * transit->spacing_ns, ack_ns / 2);
+}
+
 void transit_finish(struct transit *transit, struct traffic *traffic)
 {
-    for (size_t i = 0; i < transit->samples.count; i++) {
-        const struct transit_sample *sample = &transit->samples.items[i];
-        struct connection *connection = &traffic->connections.items[sample->connection];
-        int64_t delay_ns = ack_delay_ns(transit, connection, sample);
+    const struct transit_sample *samples = transit->samples.items;
+    int64_t quickest_ns[ROUTERS_MAX + 1] = {0};
 
-        if (delay_ns <= 0 || (connection->ack_ns > 0 && delay_ns >= connection->ack_ns))
-            continue;
-        connection->ack_ns = delay_ns;
-        if (sample->serial_ns >= 0 && delay_ns + sample->serial_ns <= TRANSIT_MAX_NS)
-            connection->transit_ns = delay_ns + sample->serial_ns;
+    for (size_t i = 0; i < transit->samples.count; i++) {
+        struct connection *connection = &traffic->connections.items[samples[i].connection];
+        int64_t delay_ns = ack_delay_ns(transit, connection, &samples[i]);
+
+        connection->ack_ns = least_known(connection->ack_ns, delay_ns);
+        quickest_ns[samples[i].routers] = least_known(quickest_ns[samples[i].routers], delay_ns);
     }
+    for (size_t i = 0; i < transit->samples.count; i++)
+        traffic->connections.items[samples[i].connection].transit_ns =
+            transit_ns(transit, samples[i].routers, quickest_ns[samples[i].routers]);
     free(transit->samples.items);
     map_free(&transit->acks);
     map_free(&transit->ack_counts);

@@ -10,6 +10,7 @@ struct transit {
     ARRAY(struct transit_sample) samples;
     struct map acks; /* when a PSN was first acknowledged, by addresses, channel and PSN */
     struct map ack_counts;
+    int64_t spacing_ns; /* the least between two full frames of a connection */
 };
 
 void transit_note_ack(struct transit *transit, const struct address_pair *pair,
