@@ -51,11 +51,8 @@ endfunction()
 
 # railfab_program(NAME MAIN target...)
 function(railfab_program name main)
-  file(GLOB main CONFIGURE_DEPENDS ${main})
-  if(main)
-    add_executable(${name} ${main})
-    target_link_libraries(${name} PRIVATE ${ARGN})
-  endif()
+  add_executable(${name} ${main})
+  target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
 add_subdirectory(lib)

@@ -8,11 +8,10 @@ struct stepper {
     bool parting;
 };
 
-static void export_packet(void *context, uint32_t node, const struct link_end *link,
-                          struct packet *packet, time_ps time)
+static void export_packet(struct worker *worker, uint32_t node, struct packet *packet, time_ps time)
 {
-    struct worker *worker = context;
     const struct live_port *port = &worker->switches.items[node].ports[packet->port];
+    const struct link_end *link = &worker->switches.items[node].links[packet->port];
 
     if (port->outlet == OUTLET_LCORE) {
         worker->next_elsewhere = time_min(worker->next_elsewhere, time);
@@ -25,6 +24,13 @@ static void export_packet(void *context, uint32_t node, const struct link_end *l
     trunk_send(&worker->trunk, &prefix,
                memory_checked(mbuf_from_packet(packet, &port->header, &worker->engine.out.pool,
                                                worker->crew->pool)));
+}
+
+static void export_packets(void *context, uint32_t node, const struct timed_packet *packets,
+                           size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        export_packet(context, node, packets[i].packet, packets[i].time);
 }
 
 static void mirror(void *context, uint32_t node, const struct packet *packet, time_ps time)
@@ -132,7 +138,7 @@ void worker_follow_grants(struct worker *worker)
     struct doorbell *bells = worker->crew->options.bells;
     struct stepper stepper = {.worker = worker, .granted = TIME_NEVER};
 
-    worker->engine.hooks.export = export_packet;
+    worker->engine.hooks.export = export_packets;
     worker->engine.hooks.tap = mirror;
     worker->trunk = (struct trunk){
         .tx = {.ethdev = worker->crew->options.trunk, .queue = (uint16_t)worker->index},

@@ -50,18 +50,24 @@ static void send_to_device(struct worker *worker, const struct live_port *port,
     }
 }
 
-static void export_packet(void *context, uint32_t node, const struct link_end *link,
-                          struct packet *packet, time_ps time)
+static void export_packets(void *context, uint32_t node, const struct timed_packet *packets,
+                           size_t count)
 {
     struct worker *worker = context;
-    const struct live_port *port = &worker->switches.items[node].ports[packet->port];
+    const struct hosted_switch *hosted = &worker->switches.items[node];
 
-    if (port->outlet == OUTLET_DEVICE)
-        send_to_device(worker, port, packet);
-    else if (port->outlet == OUTLET_LCORE)
-        worker_send_across(worker, port, link, packet, time_max(time - worker->engine.now, 0));
-    else
-        packet_free(&worker->engine.out.pool, packet);
+    for (size_t i = 0; i < count; i++) {
+        struct packet *packet = packets[i].packet;
+        const struct live_port *port = &hosted->ports[packet->port];
+
+        if (port->outlet == OUTLET_DEVICE)
+            send_to_device(worker, port, packet);
+        else if (port->outlet == OUTLET_LCORE)
+            worker_send_across(worker, port, &hosted->links[packet->port], packet,
+                               time_max(packets[i].time - worker->engine.now, 0));
+        else
+            packet_free(&worker->engine.out.pool, packet);
+    }
 }
 
 /* Asks the switch for room only once it has seen all that came before. */
@@ -219,7 +225,7 @@ void worker_follow_wall_clock(struct worker *worker)
         .catch_up_ps = (time_ps)(CATCH_UP_NS * ps_per_ns) + 1,
     };
 
-    engine->hooks.export = export_packet;
+    engine->hooks.export = export_packets;
     for (time_ps next = TIME_NEVER; worker_obey(worker);) {
         struct poll poll = {.end = read_clock(&clock, worker, next)};
 

@@ -2,25 +2,21 @@
 #include "policy/flowlet_table.h"
 #include "policy/policies.h"
 
-/* Ties are drawn at random, or every idle leaf would pick the same spine. */
 static uint32_t least_loaded(void *context, struct railfab_switch *sw,
                              const struct railfab_packet *packet, const struct railfab_group *group)
 {
+    /* Where the search starts differs, or on a tie every idle leaf would pick the same spine. */
+    uint32_t member = sw->random(sw, group->count);
+    uint32_t chosen = member;
     uint64_t least = UINT64_MAX;
-    uint32_t chosen = 0;
-    uint32_t ties = 0;
 
     (void)context;
-    for (uint32_t member = 0; member < group->count; member++) {
+    for (uint32_t step = 0; step < group->count; step++) {
         uint64_t load = railfab_load(sw, &group->members[member], packet->priority);
 
-        if (load < least) {
-            least = load;
-            chosen = member;
-            ties = 1;
-        } else if (load == least && sw->random(sw, ++ties) == 0) {
-            chosen = member;
-        }
+        chosen = load < least ? member : chosen;
+        least = load < least ? load : least;
+        member = member + 1 == group->count ? 0 : member + 1;
     }
     return chosen;
 }

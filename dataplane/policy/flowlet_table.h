@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/random.h"
 #include "policy/railfab_policy.h"
 
 /* The first counters of each policy that uses the table. */
@@ -38,8 +39,53 @@ typedef uint32_t flowlet_pick(void *context, struct railfab_switch *sw,
 
 /* A policy's `init`, from the parameters flowlet_gap and flowlet_entries. */
 void *flowlet_table_new(struct railfab_switch *sw, int64_t now_ps);
+/* Empties the set's entry that has been idle longest; NULL if all of them are live. */
+struct flowlet *flowlet_table_claim(struct flowlet *set, int64_t now_ps);
+/* Mends the hint, and says whether the flowlet's port is still in the group. */
+bool flowlet_find_member(struct flowlet *flowlet, const struct railfab_group *group);
+
+static inline struct flowlet *flowlet_table_find(struct flowlet_table *table, uint32_t flow,
+                                                 int64_t now_ps)
+{
+    struct flowlet *set = table->sets[hash_below(flow, table->set_count)];
+    /* Which way matches is a coin toss, so the search has no branch. */
+    unsigned way = (set[1].flow == flow) | (set[2].flow == flow) * 2U | (set[3].flow == flow) * 3U;
+
+    return set[way].flow == flow ? &set[way] : flowlet_table_claim(set, now_ps);
+}
+
+static inline bool flowlet_goes_on(struct flowlet *flowlet, const struct railfab_group *group,
+                                   int64_t now_ps)
+{
+    if (now_ps >= flowlet->ends_ps)
+        return false;
+    return (flowlet->member < group->count &&
+            group->members[flowlet->member].port == flowlet->port) ||
+           flowlet_find_member(flowlet, group);
+}
+
 /* The member of the packet's flowlet, which `pick` chooses if the flowlet is new. */
-uint32_t flowlet_table_choose(struct flowlet_table *table, struct railfab_switch *sw,
-                              const struct railfab_packet *packet,
-                              const struct railfab_group *group, int64_t now_ps, flowlet_pick *pick,
-                              void *context);
+static inline uint32_t flowlet_table_choose(struct flowlet_table *table, struct railfab_switch *sw,
+                                            const struct railfab_packet *packet,
+                                            const struct railfab_group *group, int64_t now_ps,
+                                            flowlet_pick *pick, void *context)
+{
+    struct flowlet *flowlet = flowlet_table_find(table, packet->flow, now_ps);
+
+    if (!flowlet) {
+        sw->counters[FLOWLET_OVERFLOWS]++;
+        return sw->hash(sw, group, packet->flow);
+    }
+    if (!flowlet_goes_on(flowlet, group, now_ps)) {
+        uint32_t member = pick(context, sw, packet, group);
+        uint16_t port = group->members[member].port;
+
+        sw->counters[FLOWLET_NEW]++;
+        sw->counters[FLOWLET_MOVES] += (flowlet->ends_ps != 0) & (port != flowlet->port);
+        flowlet->flow = packet->flow;
+        flowlet->port = port;
+        flowlet->member = (uint16_t)member;
+    }
+    flowlet->ends_ps = now_ps + table->gap_ps;
+    return flowlet->member;
+}

@@ -28,6 +28,7 @@ struct railfab_port {
 struct railfab_member {
     uint16_t port;
     uint16_t weight; /* in proportion to the capacity that lies that way; at least 1 */
+    uint32_t scale;  /* 256 times the group's greatest weight, over this one */
 };
 
 /* The live ways to a destination. */
@@ -72,7 +73,7 @@ static inline const struct railfab_port *railfab_port(const struct railfab_switc
 }
 
 /*
- * A member's load in bytes for each unit of its weight. Queue depth alone would miss a flow at
+ * A member's load in bytes, scaled up if its weight is low. Queue depth alone would miss a flow at
  * line rate, which builds no queue, and a port that is paused counts as very full.
  */
 static inline uint64_t railfab_load(const struct railfab_switch *sw,
@@ -82,7 +83,7 @@ static inline uint64_t railfab_load(const struct railfab_switch *sw,
     uint64_t bytes =
         port->queued_bytes + port->recent_bytes + ((uint64_t)(port->paused >> priority & 1) << 20);
 
-    return member->weight == 1 ? bytes : bytes / member->weight;
+    return bytes * member->scale >> 8;
 }
 
 /* Only `version`, `name` and `choose` are required. */

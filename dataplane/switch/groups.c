@@ -15,12 +15,15 @@ static void build_group(struct live_group *group, const struct group_member *wan
 
         places[place] = live ? (int32_t)group->view.count : -1;
         if (live)
-            members[group->view.count++] = (struct railfab_member){member.port, member.weight};
+            members[group->view.count++] =
+                (struct railfab_member){.port = member.port, .weight = member.weight};
         /* A member that is down still counts here, so that the others' chances do not change. */
         if (member.weight > group->max_weight)
             group->max_weight = member.weight;
         group->even &= live && member.weight == wanted[0].weight;
     }
+    for (uint32_t i = 0; i < group->view.count; i++)
+        members[i].scale = 256U * group->max_weight / members[i].weight;
 }
 
 void group_table_build(struct group_table *table, const struct program *program,

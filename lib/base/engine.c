@@ -191,9 +191,10 @@ static time_ps take_burst(struct engine *engine, uint32_t id, time_ps start, siz
 static void send_departures(struct engine *engine, uint32_t id)
 {
     const struct link_end *links = engine->stations[id].node.links;
-    const struct timed_packet *departures = engine->out.departures.items;
+    struct timed_packet *departures = engine->out.departures.items;
     size_t count = engine->out.departures.count;
     time_ps last_move = engine->last_move;
+    size_t exported = 0;
 
     for (size_t i = 0; i < count; i++) {
         struct packet *packet = departures[i].packet;
@@ -205,9 +206,11 @@ static void send_departures(struct engine *engine, uint32_t id)
             packet->port = link->port;
             post(engine, link->node, packet, time);
         } else {
-            engine->hooks.export(engine->hooks.context, id, link, packet, time);
+            departures[exported++] = (struct timed_packet){time, packet};
         }
     }
+    if (exported > 0)
+        engine->hooks.export(engine->hooks.context, id, departures, exported);
     engine->last_move = last_move;
     engine->out.departures.count = 0;
 }

@@ -34,11 +34,10 @@ struct engine_node {
 struct engine_hooks {
     void *context;
     /*
-     * Takes over a packet that leaves `node` by its `port`, and arrives at the link's far end at
-     * `time`.
+     * Takes over packets that leave `node`, each by its `port`, for nodes not held here. Their
+     * times are those at which they reach the far end.
      */
-    void (*export)(void *context, uint32_t node, const struct link_end *link, struct packet *packet,
-                   time_ps time);
+    void (*export)(void *context, uint32_t node, const struct timed_packet *packets, size_t count);
     /* Is shown each arrival at a tapped node, in order. */
     void (*tap)(void *context, uint32_t node, const struct packet *packet, time_ps time);
 };

@@ -1,6 +1,7 @@
 /* The Internet checksum (RFC 1071) and RoCEv2's invariant CRC. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "wire/headers.h"
@@ -16,6 +17,23 @@ static inline uint16_t checksum_fold(uint64_t sum)
 
 /* The sum of the bytes as big-endian words, added to `sum` and not yet folded. */
 uint64_t checksum_add(uint64_t sum, const uint8_t *bytes, size_t length);
+
+/* For a header with no options. A sum of all ones is that in either byte order. */
+static inline bool ipv4_plain_checksum_holds(const uint8_t *ip)
+{
+    uint64_t first;
+    uint64_t second;
+    uint32_t last;
+
+    memcpy(&first, ip, 8);
+    memcpy(&second, ip + 8, 8);
+    memcpy(&last, ip + 16, 4);
+
+    uint64_t sum = (first >> 32) + (uint32_t)first + (second >> 32) + (uint32_t)second + last;
+
+    /* The header is never all zeros, so its words sum to all ones if this divides them. */
+    return sum % 0xffff == 0;
+}
 
 /* Computes and stores the checksum of an IPv4 header. */
 void ipv4_set_checksum(uint8_t *ip);

@@ -4,6 +4,7 @@
 #include "base/packet.h"
 #include "base/random.h"
 #include "wire/address.h"
+#include "wire/checksum.h"
 
 /* IEEE 802's first type for local experiments; it carries a policy's feedback. */
 #define ETHERTYPE_FEEDBACK 0x88b5
@@ -11,7 +12,7 @@
 /* Room for any frame while it is edited, if it starts VLAN_TAG_BYTES in. */
 #define FRAME_ROOM_BYTES (FRAME_MAX_BYTES + 2 * VLAN_TAG_BYTES)
 
-/* How frames look on one direction of a link. */
+/* How frames look on one direction of a link. The addresses are in the order of the wire. */
 struct link_header {
     struct mac_address destination;
     struct mac_address source;
@@ -23,8 +24,10 @@ static inline uint32_t flow_digest(uint64_t addresses, uint8_t protocol, uint16_
                                    uint16_t destination_port)
 {
     uint64_t rest = (uint64_t)protocol << 32 | (uint32_t)source_port << 16 | destination_port;
+    __uint128_t product = (__uint128_t)(addresses ^ UINT64_C(0xe7037ed1a0b428db)) *
+                          (rest * HASH_GOLDEN_RATIO ^ UINT64_C(0xa0761d6478bd642f));
 
-    return (uint32_t)(hash_mix(addresses + rest * HASH_GOLDEN_RATIO) >> 32);
+    return (uint32_t)(((uint64_t)product ^ (uint64_t)(product >> 64)) >> 32);
 }
 
 static inline uint32_t flow_digest_v4(uint32_t source, uint32_t destination, uint8_t protocol,
@@ -34,17 +37,89 @@ static inline uint32_t flow_digest_v4(uint32_t source, uint32_t destination, uin
                        destination_port);
 }
 
+/* frame_parse() and frame_edit() for any frame. */
+void frame_parse_any(struct packet *packet, const uint8_t *frame, uint32_t captured,
+                     uint32_t length);
+uint8_t *frame_edit_any(uint8_t *frame, const struct packet *packet,
+                        const struct link_header *header);
+
+/* Whether a frame is what nearly all are: untagged RoCEv2 over IPv4, sound, and in one piece. */
+static inline bool frame_is_plain_roce(const uint8_t *frame, uint32_t captured, uint32_t length)
+{
+    enum {
+        HEADER_BYTES = IPV4_BYTES + UDP_BYTES + BTH_BYTES
+    };
+    const uint8_t *ip = frame + ETHERNET_BYTES;
+
+    return captured >= ETHERNET_BYTES + HEADER_BYTES && length <= UINT16_MAX &&
+           load_be32(frame + 12) >> 8 == (ETHERTYPE_IPV4 << 8 | 0x45) &&
+           (load_be32(ip + 6) & 0x3fff00ff) == IP_PROTOCOL_UDP &&
+           load_be16(ip + IPV4_BYTES + 2) == ROCE_UDP_PORT && load_be16(ip + 2) >= HEADER_BYTES &&
+           load_be16(ip + 2) + (uint32_t)ETHERNET_BYTES <= length && ip[16] < 224 &&
+           ipv4_plain_checksum_holds(ip);
+}
+
 /*
  * Fills in all of a packet from a frame of `length` bytes, of which the first `captured` are at
  * hand. Any bytes are safe: the packet's kind says if they cannot be forwarded.
  */
-void frame_parse(struct packet *packet, const uint8_t *frame, uint32_t captured, uint32_t length);
+static inline void frame_parse(struct packet *packet, const uint8_t *frame, uint32_t captured,
+                               uint32_t length)
+{
+    if (!frame_is_plain_roce(frame, captured, length)) {
+        frame_parse_any(packet, frame, captured, length);
+        return;
+    }
+
+    const uint8_t *ip = frame + ETHERNET_BYTES;
+    const uint8_t *bth = ip + IPV4_BYTES + UDP_BYTES;
+    uint64_t addresses = load_be64(ip + 12);
+
+    *packet = (struct packet){
+        .digest =
+            flow_digest(addresses, IP_PROTOCOL_UDP, load_be16(ip + IPV4_BYTES), ROCE_UDP_PORT),
+        .queue_pair = load_be32(bth + 4) & PSN_MASK,
+        .length = (uint16_t)length,
+        .tos = ip[1],
+        .ttl = ip[8],
+        .flags = bth[0] == ROCE_ACKNOWLEDGE || bth[0] == ROCE_CNP ? 0 : PACKET_DATA,
+        .kind = PACKET_IPV4,
+        .destination = (uint32_t)addresses,
+        .source = (uint32_t)(addresses >> 32),
+    };
+}
+
+/* RFC 1624: the checksum loses the two old words and gains the two new ones. */
+static inline void frame_edit_ipv4(uint8_t *ip, const struct packet *packet)
+{
+    uint32_t old_words = (uint32_t)ip[1] + ((uint32_t)ip[8] << 8);
+    uint32_t new_words = (uint32_t)packet->tos + ((uint32_t)packet->ttl << 8);
+    uint32_t sum = (uint16_t)~load_be16(ip + 10) + (0xffff - old_words) + new_words;
+
+    ip[1] = packet->tos;
+    ip[8] = packet->ttl;
+    sum = (sum & 0xffff) + (sum >> 16);
+    store_be16(ip + 10, (uint16_t) ~(sum + (sum >> 16)));
+}
+
+static inline void frame_set_addresses(uint8_t *frame, const struct link_header *header)
+{
+    memcpy(frame, header, (size_t)2 * MAC_BYTES);
+}
 
 /*
  * Brings the frame that an IP packet was parsed from up to date with it: addresses, tag, TTL, TOS
  * and checksum. Returns where the frame now starts, which may be VLAN_TAG_BYTES earlier or later.
  */
-uint8_t *frame_edit(uint8_t *frame, const struct packet *packet, const struct link_header *header);
+static inline uint8_t *frame_edit(uint8_t *frame, const struct packet *packet,
+                                  const struct link_header *header)
+{
+    if (load_be16(frame + 12) != ETHERTYPE_IPV4 || (packet->flags & PACKET_TAGGED))
+        return frame_edit_any(frame, packet, header);
+    frame_edit_ipv4(frame + ETHERNET_BYTES, packet);
+    frame_set_addresses(frame, header);
+    return frame;
+}
 
 /* Writes the `length` bytes of a packet that is nothing but its fields. */
 void frame_render(uint8_t *frame, const struct packet *packet, const struct link_header *header);

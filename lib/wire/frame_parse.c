@@ -31,24 +31,12 @@ static inline void parse_transport(struct packet *packet, struct transport trans
     if (udp && (uint16_t)ports == ROCE_UDP_PORT && transport.captured >= UDP_BYTES + BTH_BYTES) {
         uint8_t opcode = bytes[UDP_BYTES];
 
-        packet->opcode = opcode;
         packet->queue_pair = load_be32(bytes + UDP_BYTES + 4) & PSN_MASK;
         bare = opcode == ROCE_ACKNOWLEDGE || opcode == ROCE_CNP;
     } else if (tcp && transport.captured >= TCP_BYTES) {
         bare = transport.length <= (uint32_t)(bytes[12] >> 4) * 4;
     }
     packet->flags |= bare ? 0 : PACKET_DATA;
-}
-
-static inline bool ipv4_checksum_holds(const uint8_t *ip, uint32_t header_bytes)
-{
-    uint32_t words[IPV4_BYTES / 4];
-
-    if (header_bytes > IPV4_BYTES)
-        return checksum_fold(checksum_add(0, ip, header_bytes)) == 0xffff;
-    /* A sum of all ones is that in either byte order. */
-    memcpy(words, ip, IPV4_BYTES);
-    return checksum_fold((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]) == 0xffff;
 }
 
 static inline enum packet_kind parse_ipv4(struct packet *packet, const uint8_t *ip,
@@ -63,7 +51,7 @@ static inline enum packet_kind parse_ipv4(struct packet *packet, const uint8_t *
     if (header_bytes < IPV4_BYTES || header_bytes > captured || total_bytes < header_bytes ||
         total_bytes > length)
         return PACKET_MALFORMED;
-    if (!ipv4_checksum_holds(ip, header_bytes))
+    if (checksum_fold(checksum_add(0, ip, header_bytes)) != 0xffff)
         return PACKET_BAD_CHECKSUM;
     if (ip[16] >= 224)
         return PACKET_NOT_UNICAST;
@@ -173,7 +161,8 @@ static inline enum packet_kind parse_ethernet(struct packet *packet, const uint8
     return PACKET_NOT_IP;
 }
 
-void frame_parse(struct packet *packet, const uint8_t *frame, uint32_t captured, uint32_t length)
+void frame_parse_any(struct packet *packet, const uint8_t *frame, uint32_t captured,
+                     uint32_t length)
 {
     *packet = (struct packet){.length = (uint16_t)(length < UINT16_MAX ? length : UINT16_MAX)};
     packet->kind =

@@ -1,4 +1,3 @@
-#include "wire/checksum.h"
 #include "wire/frame.h"
 #include "wire/roce.h"
 
@@ -7,29 +6,10 @@
 
 static const struct mac_address pause_destination = {{0x01, 0x80, 0xc2, 0x00, 0x00, 0x01}};
 
-static inline void write_addresses(uint8_t *frame, const struct link_header *header)
-{
-    memcpy(frame, &header->destination, MAC_BYTES);
-    memcpy(frame + MAC_BYTES, &header->source, MAC_BYTES);
-}
-
 static void write_tag(uint8_t *frame, const struct packet *packet, uint16_t vlan)
 {
     store_be16(frame + ADDRESS_BYTES, ETHERTYPE_8021Q);
     store_be16(frame + ADDRESS_BYTES + 2, (uint16_t)(packet->pcp << 13 | (vlan & VLAN_ID_MASK)));
-}
-
-/* RFC 1624: the checksum loses the two old words and gains the two new ones. */
-static inline void edit_ipv4(uint8_t *ip, const struct packet *packet)
-{
-    uint32_t old_words = (uint32_t)ip[1] + ((uint32_t)ip[8] << 8);
-    uint32_t new_words = (uint32_t)packet->tos + ((uint32_t)packet->ttl << 8);
-    uint32_t sum = (uint16_t)~load_be16(ip + 10) + (0xffff - old_words) + new_words;
-
-    ip[1] = packet->tos;
-    ip[8] = packet->ttl;
-    sum = (sum & 0xffff) + (sum >> 16);
-    store_be16(ip + 10, (uint16_t) ~(sum + (sum >> 16)));
 }
 
 static void edit_ipv6(uint8_t *ip, const struct packet *packet)
@@ -38,7 +18,8 @@ static void edit_ipv6(uint8_t *ip, const struct packet *packet)
     ip[7] = packet->ttl;
 }
 
-uint8_t *frame_edit(uint8_t *frame, const struct packet *packet, const struct link_header *header)
+uint8_t *frame_edit_any(uint8_t *frame, const struct packet *packet,
+                        const struct link_header *header)
 {
     bool was_tagged = load_be16(frame + ADDRESS_BYTES) == ETHERTYPE_8021Q;
     uint8_t *ip = frame + ETHERNET_BYTES + (was_tagged ? VLAN_TAG_BYTES : 0);
@@ -49,9 +30,9 @@ uint8_t *frame_edit(uint8_t *frame, const struct packet *packet, const struct li
         if (header->vlan || !was_tagged)
             write_tag(start, packet, header->vlan);
     }
-    write_addresses(start, header);
+    frame_set_addresses(start, header);
     if (packet->kind == PACKET_IPV4)
-        edit_ipv4(ip, packet);
+        frame_edit_ipv4(ip, packet);
     else
         edit_ipv6(ip, packet);
     return start;
@@ -71,7 +52,7 @@ void frame_render(uint8_t *frame, const struct packet *packet, const struct link
     uint8_t *body = frame + ETHERNET_BYTES;
 
     memset(frame, 0, packet->length);
-    write_addresses(frame, header);
+    frame_set_addresses(frame, header);
     if (packet->flags & PACKET_TAGGED) {
         write_tag(frame, packet, header->vlan);
         body += VLAN_TAG_BYTES;

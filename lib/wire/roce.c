@@ -62,6 +62,7 @@ void roce_parse(struct packet *packet, const uint8_t *frame)
     const uint8_t *extension = bth + BTH_BYTES;
     uint8_t flags = (bth[1] >> 4) & ROCE_PAD_MASK;
 
+    packet->opcode = bth[0];
     if (bth[8] & BTH_ACK_REQUEST)
         flags |= ROCE_ACK_REQUEST;
     if (roce_has_reth(packet->opcode)) {

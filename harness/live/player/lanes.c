@@ -86,10 +86,9 @@ void lanes_close(struct lanes *lanes)
     doorbells_unmap(lanes->bells);
 }
 
-void lanes_export(void *context, uint32_t node, const struct link_end *link, struct packet *packet,
-                  time_ps time)
+static void send_frame(struct lanes *lanes, const struct link_end *link, struct packet *packet,
+                       time_ps time)
 {
-    struct lanes *lanes = context;
     const struct run_setup *setup = lanes->conductor->setup;
     struct lane *lane = &lanes->items[trunk_lcore_of(link->node, lanes->count)];
     struct trunk_prefix prefix = trunk_prefix_of(packet, link->node, link->port, time);
@@ -97,7 +96,6 @@ void lanes_export(void *context, uint32_t node, const struct link_end *link, str
         port_header_in(&setup_program(setup, link->node)->ports.items[link->port]);
     struct rte_mbuf *mbuf = trunk_new_mbuf(&lane->trunk);
 
-    (void)node;
     /* A host neither adds nor removes a tag, so the frame starts where it is put. */
     header.vlan = 0;
     setup_frame(setup, packet, &header,
@@ -105,6 +103,16 @@ void lanes_export(void *context, uint32_t node, const struct link_end *link, str
     trunk_send(&lane->trunk, &prefix, mbuf);
     lane->sent_next = time_min(lane->sent_next, time);
     packet_free(&lanes->conductor->engine.out.pool, packet);
+}
+
+void lanes_export(void *context, uint32_t node, const struct timed_packet *packets, size_t count)
+{
+    struct lanes *lanes = context;
+    const struct hosts *hosts = lanes->conductor->hosts;
+    const struct link_end *links = hosts->links + hosts->first_port_index[node];
+
+    for (size_t i = 0; i < count; i++)
+        send_frame(lanes, &links[packets[i].packet->port], packets[i].packet, packets[i].time);
 }
 
 void lanes_grant(struct lanes *lanes, enum trunk_kind kind, time_ps until)

@@ -25,8 +25,7 @@ bool lanes_open(struct lanes *lanes, struct conductor *conductor, struct rte_mem
 void lanes_close(struct lanes *lanes);
 
 /* An engine's `export`, whose context is the lanes. */
-void lanes_export(void *context, uint32_t node, const struct link_end *link, struct packet *packet,
-                  time_ps time);
+void lanes_export(void *context, uint32_t node, const struct timed_packet *packets, size_t count);
 /* Lets each lcore that has work before `until` run. TRUNK_GOODBYE goes to all. */
 void lanes_grant(struct lanes *lanes, enum trunk_kind kind, time_ps until);
 /* Waits for their reports, and sums them up. */
