@@ -189,6 +189,7 @@ static void deliver(struct frame_host *host, const struct packet *packet, time_p
     ledger->reordered += was_overtaken(&highest, packet->order);
     *slot = UINT64_C(1) << 32 | highest;
     ledger->delivered++;
+    ledger->goodput_bytes += packet->length;
     ledger->last_delivery = time_max(ledger->last_delivery, now);
     host->unhindered_received += fair_wire_time(host, packet);
     note_ideal(host, host->unhindered_received);

@@ -21,7 +21,9 @@ struct host_port {
 static inline void host_port_send(struct host_port *port, struct packet *packet, time_ps now,
                                   struct outbox *out, struct ledger *ledger)
 {
-    port->free_at = now + byte_time_for(port->pace, packet_wire_bytes(packet));
+    /* A storm's pause frame may have slipped in since the port was last seen to be free. */
+    port->free_at =
+        time_max(now, port->free_at) + byte_time_for(port->pace, packet_wire_bytes(packet));
     port->tx_packets++;
     port->tx_bytes += packet->length;
     ledger->sent++;

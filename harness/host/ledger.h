@@ -12,6 +12,9 @@ struct finished_message {
     uint64_t bytes;
     uint64_t trail;    /* of its first packet */
     uint64_t sequence; /* among its source's messages */
+    /* What its slowest queue pair lost, since that one's last message ended. */
+    time_ps throttled_ps;  /* to congestion control */
+    time_ps recovering_ps; /* to waiting for timeouts and sending again */
     uint32_t source;
     uint32_t destination;
     uint32_t job;
@@ -31,13 +34,14 @@ struct ledger {
     uint64_t reordered;
     uint64_t retransmitted;
     uint64_t cnps;
-    uint64_t work_done;    /* foreground bytes acknowledged, or recorded frames sent */
-    uint64_t streams_left; /* of the foreground */
-    time_ps first_send;    /* of the foreground */
-    time_ps last_delivery; /* of a recorded frame */
-    time_ps frames_ideal;  /* when recorded frames would all be across, held by no switch */
-    bool gave_up;          /* a foreground queue pair is out of retries */
-    bool phase_ended;      /* some job has no stream running */
+    uint64_t goodput_bytes; /* payload received for the first time, or recorded frames' bytes */
+    uint64_t work_done;     /* foreground bytes acknowledged, or recorded frames sent */
+    uint64_t streams_left;  /* of the foreground */
+    time_ps first_send;     /* of the foreground */
+    time_ps last_delivery;  /* of a recorded frame */
+    time_ps frames_ideal;   /* when recorded frames would all be across, held by no switch */
+    bool gave_up;           /* a foreground queue pair is out of retries */
+    bool phase_ended;       /* some job has no stream running */
     struct job_ledger *jobs;
     ARRAY(struct finished_message) finished; /* since the run last emptied it */
 };

@@ -30,6 +30,7 @@ enum packet_flag {
     PACKET_TRACED = 1 << 3,     /* each node that it reaches adds to its trail */
     PACKET_BUFFERED = 1 << 4,   /* its bytes are in `buffer` */
     PACKET_SPOOLED = 1 << 5,    /* its bytes are at `place`; with neither, its fields are all */
+    PACKET_TRIMMED = 1 << 6,    /* a switch with no room for it cut its payload off */
 };
 
 enum roce_flag {

@@ -21,6 +21,14 @@ static inline bool roce_ends_write(unsigned opcode)
     return opcode == ROCE_WRITE_LAST || opcode == ROCE_WRITE_ONLY;
 }
 
+/* Of a WRITE's packet. */
+static inline uint32_t roce_payload_bytes(const struct packet *packet)
+{
+    return packet->length - ROCE_OVERHEAD_BYTES - (roce_has_reth(packet->opcode) ? RETH_BYTES : 0) -
+           (packet->flags & PACKET_TAGGED ? VLAN_TAG_BYTES : 0) -
+           (packet->roce_flags & ROCE_PAD_MASK);
+}
+
 /* Writes the IPv4 packet over `length` zeros, with a valid checksum and ICRC. */
 void roce_render(uint8_t *ip, size_t length, const struct packet *packet);
 /* Adds what only a NIC reads to a packet that frame_parse() made from one of those frames. */

@@ -8,24 +8,23 @@ OVS_DAEMON = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
 OVS_SCHEMA = "/usr/share/openvswitch/vswitch.ovsschema"
 
 
-def program(uplink_bps):
+def program():
     """A leaf with one port in and four up. PFC, ECN and the shared buffer are on by default."""
-    ports = [{"device": "net_pcap0", "rate_bps": 400 * 10**9}]
-    ports += [{"device": f"net_null{n}", "rate_bps": uplink_bps} for n in range(rig.OUTPUTS)]
+    ports = [{"device": "net_pcap0", "rate_bps": "400Gbps"}]
+    ports += [{"device": f"net_null{n}", "rate_bps": "400Gbps"} for n in range(rig.OUTPUTS)]
     return {"name": "leaf0", "node": 0, "policy": "flowlet", "ports": ports,
             "groups": [[{"port": 0}], [{"port": n + 1} for n in range(rig.OUTPUTS)]],
             "routes": [{"prefix": "10.1.0.0/16", "group": 0},
                        {"prefix": "10.2.0.0/16", "group": 1}]}
 
 
-def railfab(binaries, folder, capture, seconds, uplink_bps=400 * 10**9):
+def railfab(binaries, folder, capture, seconds):
     devices = [rig.input_device(capture), *map(rig.output_device, range(rig.OUTPUTS))]
     command = [binaries / "railfab-switch", *rig.eal_options(512), "-l", rig.forwarding_cpu(),
                *(f"--vdev={device}" for device in devices), "--", "--socket", "switch.sock"]
     with rig.running(command, folder) as process:
         path = folder / "switch.sock"
-        rig.wait_for(process, lambda: rig.call(path, "program.install",
-                                               programs=[program(uplink_bps)]))
+        rig.wait_for(process, lambda: rig.call(path, "program.install", programs=[program()]))
         rate = rig.measure(process, folder, seconds)
         (counters,) = rig.call(path, "counters.get")["switches"]
     if counters["drops"]:

@@ -23,6 +23,9 @@ static void run_timer(struct island *island, struct appointment due)
     case TIMER_RETRY:
         sender_retry_timer(island, island->senders.items[index], due.time);
         break;
+    case TIMER_CNP:
+        receiver_cnp_timer(island, island->receivers.items[index], due.time);
+        break;
     default:
         stream_make_ready(island, &island->streams.items[index]);
         streams_run(island, due.time);

@@ -81,6 +81,9 @@ struct receiver {
     uint64_t key;
     uint64_t trail; /* of the latest WRITE's first packet */
     time_ps next_cnp_at;
+    struct packet *held_cnp; /* for a mark that came before next_cnp_at */
+    struct nic_port *cnp_port;
+    uint32_t index;
     uint32_t expected_psn;
     uint32_t highest_order;
     uint32_t messages_done;
@@ -143,6 +146,7 @@ enum island_timer {
     TIMER_PAUSE_ENDS,
     TIMER_PACE,
     TIMER_RETRY,
+    TIMER_CNP,
     TIMER_STREAM,
     TIMER_BITS = 3,
 };
@@ -185,6 +189,7 @@ void sender_retry_timer(struct island *island, struct sender *sender, time_ps no
 /* receiver.c: its receiving half. */
 void receiver_take(struct island *island, struct nic_port *port, const struct packet *packet,
                    time_ps now);
+void receiver_cnp_timer(struct island *island, struct receiver *receiver, time_ps now);
 
 /* streams.c: taking streams through their steps. */
 void stream_make_ready(struct island *island, struct running_stream *stream);

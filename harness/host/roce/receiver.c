@@ -12,6 +12,7 @@ static struct receiver *find_receiver(struct island *island, struct nic *nic,
         struct receiver *receiver = memory_zeroed(1, sizeof(*receiver));
 
         receiver->key = key;
+        receiver->index = (uint32_t)island->receivers.count;
         receiver->reply_digest =
             flow_digest_v4(packet->destination, packet->source, IP_PROTOCOL_UDP,
                            packet->source_port, ROCE_UDP_PORT);
@@ -62,18 +63,32 @@ static void acknowledge(struct island *island, struct nic_port *port,
     send_reply(island, port, reply, packet->tos >> 2, now);
 }
 
+void receiver_cnp_timer(struct island *island, struct receiver *receiver, time_ps now)
+{
+    struct packet *cnp = receiver->held_cnp;
+
+    receiver->held_cnp = NULL;
+    receiver->next_cnp_at = now + island->spec->dcqcn.cnp_interval_ps;
+    send_reply(island, receiver->cnp_port, cnp, island->spec->cnp_dscp, now);
+}
+
+/* A mark that comes too soon after a CNP is answered when the interval ends. */
 static void notify_congestion(struct island *island, struct nic_port *port,
                               struct receiver *receiver, const struct packet *packet, time_ps now)
 {
-    if (!island->congestion->notified || now < receiver->next_cnp_at)
+    if (!island->congestion->notified || receiver->held_cnp)
         return;
 
     struct packet *reply = make_reply(island, receiver, packet);
 
     reply->opcode = ROCE_CNP;
     reply->length = ROCE_CNP_FRAME_BYTES;
-    receiver->next_cnp_at = now + island->spec->dcqcn.cnp_interval_ps;
-    send_reply(island, port, reply, island->spec->cnp_dscp, now);
+    receiver->held_cnp = reply;
+    receiver->cnp_port = port;
+    if (now < receiver->next_cnp_at)
+        island_add_timer(island, TIMER_CNP, receiver->index, receiver->next_cnp_at);
+    else
+        receiver_cnp_timer(island, receiver, now);
 }
 
 static inline void take_in_order(struct island *island, struct nic_port *port,
@@ -83,6 +98,7 @@ static inline void take_in_order(struct island *island, struct nic_port *port,
 
     receiver->expected_psn = (receiver->expected_psn + 1) & PSN_MASK;
     receiver->nak_sent = false;
+    island->ledger->goodput_bytes += roce_payload_bytes(packet);
     if (roce_has_reth(packet->opcode)) {
         receiver->tag = packet->write.tag;
         receiver->job = packet->owner;
