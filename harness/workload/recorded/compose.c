@@ -26,7 +26,7 @@ struct progress {
     bool flushable;   /* it has posted a message that took time to send */
 };
 
-/* The message of a host that stays unacknowledged longest. */
+/* The latest stretch for which a host has always had something unacknowledged. */
 struct flight {
     int64_t posted_ns;
     int64_t acked_ns;
@@ -162,6 +162,13 @@ static int64_t end_round(struct composer *composer, uint32_t group, uint32_t sen
     return progress->acked_ns;
 }
 
+static void extend_flight(struct flight *flight, struct flight next)
+{
+    if (next.posted_ns > flight->acked_ns)
+        flight->posted_ns = next.posted_ns;
+    flight->acked_ns = MAX(flight->acked_ns, next.acked_ns);
+}
+
 static void note_send(struct composer *composer, struct progress *progress, uint32_t send)
 {
     const struct message *message = &composer->traffic->messages.items[send];
@@ -173,8 +180,7 @@ static void note_send(struct composer *composer, struct progress *progress, uint
     progress->sent_ns = MAX(progress->sent_ns, message->sent_ns - connection->transit_ns);
     progress->acked_ns = MAX(progress->acked_ns, flight.acked_ns);
     progress->flushable |= message->sent_ns > message->start_ns;
-    if (flight.acked_ns > composer->flights[connection->source].acked_ns)
-        composer->flights[connection->source] = flight;
+    extend_flight(&composer->flights[connection->source], flight);
 }
 
 static void add_send(struct composer *composer, uint32_t send)

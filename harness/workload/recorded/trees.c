@@ -5,7 +5,8 @@
 #include "workload/recorded/order.h"
 #include "workload/recorded/rule.h"
 
-#define TREES_MAX 2
+#define DOUBLE 2
+#define TREES_MAX 64 /* two for each channel */
 
 /* Connections that touch one another, with as many messages of about one size. */
 struct family {
@@ -233,13 +234,13 @@ static bool is_tree(struct family *family)
     size_t spanning = family->hosts.count - 1;
     size_t crossings = family->connections.count / spanning;
 
-    if (spanning < 2 || family->connections.count % spanning != 0 ||
-        (crossings != 2 && crossings != 2 * (size_t)TREES_MAX))
+    if (spanning < 2 || family->connections.count % spanning != 0 || crossings % 2 != 0 ||
+        crossings / 2 > TREES_MAX)
         return false;
     if (pair_connections(family) && has_parents_for(family, crossings / 2))
         return true;
     unpair_connections(family);
-    return crossings == TREES_MAX && has_parents_for(family, TREES_MAX) && has_source(family);
+    return crossings == DOUBLE && has_parents_for(family, DOUBLE) && has_source(family);
 }
 
 static void settle(struct family *family)
