@@ -114,14 +114,21 @@ static int64_t add_receives(struct composer *composer, uint32_t number, uint32_t
     return ready_ns;
 }
 
-/* Seen from afar, a send may have queued beside another of its host's for all of its delay. */
-static bool may_have_queued(const struct composer *composer, uint32_t send, int64_t ready_ns)
+/* Seen from afar, a send is late by the queues it met: inside a pipeline, or beside its host's
+ * other sends. */
+static bool may_have_queued(const struct composer *composer, uint32_t group, uint32_t send,
+                            int64_t ready_ns)
 {
     const struct connection *connection = connection_of(composer, send);
     const struct flight *flight = &composer->flights[connection->source];
 
-    return connection->transit_ns > 0 && flight->posted_ns <= ready_ns &&
-           composer->traffic->messages.items[send].start_ns <= flight->acked_ns;
+    uint32_t chunk =
+        (send - connection->first_message) % composer->dependencies.groups.items[group].chunks;
+
+    if (connection->transit_ns == 0)
+        return false;
+    return chunk > 0 || (flight->posted_ns <= ready_ns &&
+                         composer->traffic->messages.items[send].start_ns <= flight->acked_ns);
 }
 
 /* The time spent behind the host's earlier sends was the old link's, and is no wait of its own. */
@@ -134,12 +141,14 @@ static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns
     ready_ns = MAX(ready_ns, progress->posted_ns);
     if (progress->sent_ns <= start_ns)
         ready_ns = MAX(ready_ns, progress->sent_ns);
+    if (may_have_queued(composer, group, send, ready_ns))
+        return;
     if (progress->flushable && start_ns - MAX(ready_ns, progress->acked_ns) > PAUSE_MIN_NS) {
         add_step(composer, group, (struct script_step){.kind = STEP_FLUSH, .pause = true});
         ready_ns = MAX(ready_ns, progress->acked_ns);
         progress->flushable = false;
     }
-    if (start_ns > ready_ns && !may_have_queued(composer, send, ready_ns))
+    if (start_ns > ready_ns)
         add_step(
             composer, group,
             (struct script_step){.kind = STEP_WAIT, .pause = true, .amount = start_ns - ready_ns});

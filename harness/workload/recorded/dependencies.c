@@ -223,9 +223,12 @@ static void join_group(struct finder *finder, uint32_t number)
 {
     const struct connection *connection = &finder->graph->traffic->connections.items[number];
     struct dependencies *found = finder->found;
+    const struct tree_edge *edge = &finder->tree_edges[number];
+    bool pipelined = edge->family && edge->reverse != NO_CONNECTION;
 
     finder->group.address = connection->source;
     finder->group.first_connection = number;
+    finder->group.chunks = pipelined ? connection->message_count / edge->iterations : 1;
     ARRAY_SORT(&finder->group.dependencies, compare_dependencies);
     found->free_sends += connection->message_count - count_bound_sends(&finder->group);
 

@@ -15,6 +15,7 @@ struct dependency {
 struct send_group {
     uint32_t address;
     uint32_t first_connection;
+    uint32_t chunks; /* in each iteration of a tree all-reduce; 1 for other traffic */
     ARRAY(struct dependency) dependencies; /* by `send` */
 };
 

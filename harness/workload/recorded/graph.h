@@ -65,5 +65,5 @@ static inline uint32_t lane_message(const struct lane *lane, uint32_t number)
 static inline bool graph_precedes(const struct graph *graph, uint32_t receive, uint32_t send)
 {
     return graph->traffic->messages.items[receive].end_ns <= graph->messages[send].posted_ns &&
-           graph->messages[receive].position < graph->messages[send].position;
+           graph->messages[receive].posted_ns < graph->messages[send].posted_ns;
 }
