@@ -104,8 +104,8 @@ class RoundTrip(Replaying):
 
     RECORDED_ON, REPLAYED_ON = clos(4, 4, 2, "100Gbps"), clos(1, 16, 0, delay="2us")
 
-    def check(self, kind, algorithm):
-        job = {"kind": kind, "algorithm": algorithm, "size": "1MiB", "iterations": 2}
+    def check(self, kind, algorithm, **more):
+        job = {"kind": kind, "algorithm": algorithm, "size": "1MiB", "iterations": 2, **more}
         late = {**job, "stragglers": {3: "200us", 10: "70us"}, "skew": "30us"}
         recorded = self.one("run", self.scenario(self.RECORDED_ON, late, nic=NIC),
                             "--capture", ",".join(f"host{number}" for number in range(16)))
@@ -122,6 +122,9 @@ class RoundTrip(Replaying):
 
     def test_double_binary_tree(self):
         self.check("allreduce", "tree")
+
+    def test_two_channels_of_trees(self):
+        self.check("allreduce", "tree", channels=2)
 
     def test_halving_and_doubling(self):
         self.check("allreduce", "halving-doubling")

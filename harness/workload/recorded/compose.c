@@ -12,7 +12,7 @@
 
 /* After a longer silence, a host is taken to have waited for its own sends to complete. */
 #define PAUSE_MIN_NS 10000
-/* More than a tree hands a message on to. */
+/* More than a ring has, even both ways round. */
 #define EXCHANGE_MIN_PEERS 3
 
 /* How far a group's stream has got. Times are the sender's own. */
@@ -154,6 +154,12 @@ static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns
             (struct script_step){.kind = STEP_WAIT, .pause = true, .amount = start_ns - ready_ns});
 }
 
+/* Its first round waits for nothing and its second does: it neither hands on nor has a window. */
+static bool goes_in_rounds(const struct send_group *group)
+{
+    return group->dependencies.count > 0 && group->dependencies.items->send == 1;
+}
+
 /* An exchange with many peers at once ends when its sends are complete, and not just posted. */
 static int64_t end_round(struct composer *composer, uint32_t group, uint32_t send)
 {
@@ -161,6 +167,7 @@ static int64_t end_round(struct composer *composer, uint32_t group, uint32_t sen
     const struct connection *connection = connection_of(composer, send);
     uint32_t round = send - connection->first_message;
     bool ends = round > progress->round && progress->round_sends >= EXCHANGE_MIN_PEERS &&
+                goes_in_rounds(&composer->dependencies.groups.items[group]) &&
                 progress->sent_ns <= composer->graph.messages[send].posted_ns;
 
     progress->round_sends = round > progress->round ? 1 : progress->round_sends + 1;
