@@ -1,0 +1,239 @@
+"""railfab-switch by itself, on the wall clock, between capture files."""
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import kit
+from capture_kit import paced
+from frame_kit import frames_in, invariant, is_pause, is_sound, read_pcap, tagged, whole_pcap, write_frame
+
+SWITCH = kit.BIN / "railfab-switch"
+CPUS = ",".join(map(str, os.sched_getaffinity(0)))
+
+
+def device(number, **more):
+    return {"device": f"net_pcap{number}", **more}
+
+
+def program(*ports, **more):
+    """A switch that sends 10.0.0.2 by port 1, unless it is given other routes."""
+    return {"name": "edge", "ports": ports, "routes": [{"prefix": "10.0.0.2/32", "ports": [1]}], **more}
+
+
+def flow(count, **how):
+    return [write_frame(1, 2, psn, **how) for psn in range(count)]
+
+
+def sent_by(switch, port):
+    return sum(queue["tx_packets"] for queue in switch["ports"][port]["queues"])
+
+
+class Switch(kit.Case):
+    def start(self, *inputs, lcores=1, devices=(), options=()):
+        """Device n reads the nth list of frames, and writes a file that `output` reads."""
+        self.folder = self.fresh("switch").parent
+        for number, frames in enumerate(inputs):
+            (self.folder / f"in{number}").write_bytes(whole_pcap(paced(frames)))
+            devices += (f"net_pcap{number},rx_pcap=in{number},tx_pcap=out{number}",)
+        self.process = self.enterContext(subprocess.Popen(
+            [SWITCH, "--no-pci", "--no-huge", "-m", "160", "--no-shconf", "--no-telemetry",
+             f"--lcores=(0-{lcores - 1})@({CPUS})", *(f"--vdev={name}" for name in devices),
+             "--", "--socket", "control", *options],
+            cwd=self.folder, env={**os.environ, "RUNTIME_DIRECTORY": str(self.folder)},
+            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(self.process.kill)
+        client = self.enterContext(socket.socket(socket.AF_UNIX))
+        self.until(lambda: client.connect_ex(str(self.folder / "control")) == 0)
+        client.settimeout(60)
+        self.lines = self.enterContext(client.makefile("rw"))
+
+    def until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            if self.process.poll() is not None:
+                self.fail(self.process.stderr.read())
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.005)
+
+    def request(self, method, **params):
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+              file=self.lines, flush=True)
+        return json.loads(self.lines.readline())
+
+    def install(self, *programs):
+        answer = self.request("program.install", programs=programs)
+        self.assertEqual(answer.get("result"), {"installed": len(programs)}, answer)
+
+    def counters(self):
+        return self.request("counters.get")["result"]
+
+    def switch(self, index=0):
+        return self.counters()["switches"][index]
+
+    def await_sent(self, count, port=1, index=0):
+        self.until(lambda: sent_by(self.switch(index), port) >= count)
+
+    def stop(self, number=signal.SIGTERM):
+        """Status 0 also says that every mbuf is back in its pool."""
+        self.process.send_signal(number)
+        stderr = self.process.communicate(timeout=60)[1]
+        self.assertEqual(self.process.returncode, 0, stderr)
+        self.assertFalse((self.folder / "control").exists())
+        return stderr
+
+    def output(self, number):
+        return [frame for frame in frames_in(self.folder / f"out{number}") if not is_pause(frame)]
+
+    def assertCarried(self, number, frames):
+        arrived = self.output(number)
+        self.assertEqual(len(arrived), len(frames))
+        self.assertTrue(list(map(invariant, arrived)) == list(map(invariant, frames)))
+        self.assertTrue(all(map(is_sound, arrived)))
+
+
+class Forwarding(Switch):
+    def test_frames_are_routed_with_new_addresses_and_one_less_ttl(self):
+        near, far = flow(100) + flow(1, length=9214), [write_frame("fd00::1", "fd00::2", 0)]
+        self.start(near + far, [], [])
+        self.install(program(
+            device(0), device(1, mac="02:00:00:00:00:aa", peer_mac="52:54:00:00:00:02"), device(2),
+            routes=[{"prefix": "10.0.0.0/8", "ports": [2]}, {"prefix": "10.0.0.0/24", "ports": [1]},
+                    {"prefix": "fd00::/16", "ports": [2]}]))
+        self.await_sent(101)
+        self.await_sent(1, port=2)
+        self.stop(signal.SIGINT)
+        self.assertCarried(1, near)
+        self.assertCarried(2, far)
+        self.assertEqual({(frame[:12].hex(), frame[22]) for frame in self.output(1)},
+                         {("5254000000020200000000aa", 63)})
+
+    def test_bad_frames_are_counted_and_a_lossless_drop_warns(self):
+        (good,) = flow(1)
+        self.start([good[:30], good[:24] + b"\0\0" + good[26:], good[:12] + b"\x08\x06" + good[14:],
+                    write_frame(1, "224.0.0.1", 0), write_frame(1, 2, 0, 9222, tos=0),
+                    write_frame(1, 2, 0, ttl=1, tos=0), write_frame(1, 9, 0), good], [])
+        self.install(program(device(0), device(1)))
+        self.await_sent(1)
+        self.assertEqual(self.switch()["drops"], dict.fromkeys(
+            ["malformed", "bad_checksum", "not_ip", "not_unicast", "too_long", "ttl_expired",
+             "no_route"], 1))
+        (warning,) = (line for line in self.stop().splitlines() if "lossless" in line)
+        self.assertRegex(warning, "edge dropped 1 .*no_route.*no route matched")
+        self.assertCarried(1, [good])
+
+    def test_a_port_is_never_faster_than_its_rate_over_the_slowdown(self):
+        self.start(flow(300, length=1226), [], options=("--slowdown", "10"))
+        self.install(program(device(0), device(1, rate_bps="100Mbps")))
+        self.await_sent(300)
+        self.assertGreater(self.switch()["ports"][1]["queues"][0]["peak_bytes"], 100 * 1230)
+        self.stop()
+        times = [time_ns for time_ns, _ in read_pcap(self.folder / "out1")]
+        self.assertGreater(times[-1] - times[0], 270 * 10**6)  # 299 frames of a millisecond
+
+    def test_vlans_make_several_ports_of_one_device(self):
+        there, out = flow(5), write_frame(1, 3, 0)
+        self.start([tagged(frame, 10) for frame in there + [out]] + [tagged(out, 99)], [])
+        self.install(program(device(0, vlan=10), device(0, vlan=20), device(1), routes=[
+            {"prefix": "10.0.0.2/32", "ports": [1]}, {"prefix": "10.0.0.3/32", "ports": [2]}]))
+        self.await_sent(5)
+        self.await_sent(1, port=2)
+        self.until(lambda: self.counters()["devices"][0]["rx_unbound"] == 1)
+        self.stop()
+        self.assertCarried(0, there)
+        self.assertCarried(1, [out])
+        self.assertEqual({frame[12:16].hex() for frame in self.output(0)}, {"81006014"})
+        self.assertEqual(len(self.output(1)[0]), len(out))
+
+    def test_a_full_lossless_queue_sends_pauses_and_leaves_frames_in_the_device(self):
+        frames = flow(2000)
+        self.start(frames, [])
+        self.install(program(device(0), device(1, rate_bps="100Mbps"), buffer_bytes="200KB"))
+        self.await_sent(2000)
+        self.assertEqual(self.switch()["drops"], {})
+        self.stop()
+        self.assertCarried(1, frames)
+        pauses = frames_in(self.folder / "out0")
+        self.assertEqual({(frame[:6] + frame[12:18]).hex() for frame in pauses},
+                         {"0180c2000001880801010008"})
+        self.assertEqual((pauses[0][24:26], pauses[-1][24:26]), (b"\xff\xff", b"\0\0"))
+
+    def test_a_pause_from_a_device_is_obeyed(self):
+        pause = bytes.fromhex("0180c2000001 020000000001 8808 0101 0008 000000000000 ffff")
+        self.start(flow(50) + flow(1, tos=0), [pause.ljust(60, b"\0")])
+        self.install(program(device(0), device(1, rate_bps="100kbps")))
+        self.until(lambda: self.switch()["ports"][1]["queues"][:1] and
+                   self.switch()["ports"][1]["queues"][0]["priority"] == 0)
+        self.assertEqual(self.switch()["ports"][1]["paused_now"], 1 << 3)
+        self.stop()
+
+    def test_it_stops_cleanly_under_a_flood(self):
+        self.start(devices=("net_null0", "net_ring0"))
+        self.install(program({"device": "net_null0"}, {"device": "net_ring0"}))
+        self.until(lambda: sum(self.switch()["drops"].values()) > 10000)
+        self.stop()
+
+
+def chain(**more):
+    """Two switches in a row, of which the second has the slow port."""
+    return (program(device(0), {"peer_node": 1, "delay_ps": "1us"}, buffer_bytes="200KB", **more),
+            program({"peer_node": 0, "peer_port": 1, "delay_ps": "1us"}, device(1, rate_bps="100Mbps"),
+                    name="far", node=1, buffer_bytes="200KB", **more))
+
+
+class Programs(Switch):
+    def check_reprogramming(self, lcores):
+        frames, installs = flow(4000), []
+        self.start(frames, [], lcores=lcores)
+
+        def done():
+            installs.append(["ecmp", "flowlet"][len(installs) % 2])
+            self.install(*chain(policy=installs[-1], hash_seed=len(installs)))
+            return sent_by(self.switch(1), 1) == len(frames)
+
+        self.until(done)
+        self.assertGreater(len(installs), 1)
+        switches = self.counters()["switches"]
+        self.assertEqual({switch["lcore"] for switch in switches}, set(range(lcores)))
+        self.assertEqual([(switch["policy"], switch["drops"]) for switch in switches],
+                         [(installs[-1], {})] * 2)
+        self.stop()
+        self.assertCarried(1, frames)
+
+    def test_new_programs_under_traffic_lose_no_packet_on_one_lcore(self):
+        self.check_reprogramming(1)
+
+    def test_new_programs_under_traffic_lose_no_packet_on_two_lcores(self):
+        self.check_reprogramming(2)
+
+    def test_a_refused_request_changes_nothing(self):
+        frames = flow(2000)
+        self.start(frames, [])
+        first, second = chain()
+        self.install(first, second)
+        for wrong, reason in [({"policy": "nonesuch"}, "nonesuch"), ({"prots": []}, "prots"),
+                              ({"ports": second["ports"] + (device(1, vlan=5),)}, "2 ports"),
+                              ({"ports": [device(7), device(1)]}, "net_pcap7"),
+                              ({"ports": [device(0), device(1)]}, "net_pcap0"),
+                              ({"routes": [{"prefix": "10.0.0.0/8", "ports": [2]}]}, "port"),
+                              ({"node": 0}, "two programs")]:
+            answer = self.request("program.install", programs=[
+                {**first, "routes": [], "policy": "flowlet"}, {**second, **wrong}])
+            self.assertIn(reason, answer["error"]["message"])
+        self.await_sent(2000, index=1)
+        self.assertEqual(self.switch()["policy"], "ecmp")
+        self.stop()
+        self.assertCarried(1, frames)
+
+
+class Usage(kit.Case):
+    def test_a_wrong_option_is_refused_before_dpdk_starts(self):
+        self.assertIn("--socket", self.refusal(program=SWITCH))
+        self.assertIn("--slowdown", self.refusal("--socket", self.fresh("control"), "--slowdown", 0,
+                                                 program=SWITCH))
+
+
+if __name__ == "__main__":
+    kit.main()
