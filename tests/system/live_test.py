@@ -56,6 +56,12 @@ class SameOnBothClocks(kit.Case):
             switch={"pfc": {"enabled": False}}))
         self.assertGreater(run["peak_queue_bytes"], 30000 * 318)
 
+    def test_the_wall_clock_is_within_a_tenth(self):
+        scenario = self.scenario(clos(3, 3, 2), send("1-8", 0, "500KB"), switch=TIGHT)
+        live = self.one("run", scenario, "--live", "--slowdown", 100)
+        self.assertEqual(live["drops"], {})
+        self.assertNear(live["completion_us"], self.one("run", scenario)["completion_us"], 0.1)
+
     def test_a_run_that_does_not_complete(self):
         run = self.compare("run", self.scenario(clos(2, 2, 1), send("1-3", 0, "10MB"), switch=TIGHT,
                                                 time_limit="30us"), capture="leaf0", status=1)

@@ -1,4 +1,5 @@
 /* Routes, tags, classes, drops and new programs. */
+#include "policy/policies.h"
 #include "unit/support/switch_rig.h"
 
 static bool covers(const struct ip_prefix *prefix, const struct ip_address *address)
@@ -236,6 +237,76 @@ static void a_new_program_keeps_queued_packets_and_counters(void **state)
     rig_stop(rig);
 }
 
+#define STORM_PORTS 4
+
+static struct program *random_program(struct random *random)
+{
+    struct program *program = rig_program(STORM_PORTS);
+
+    program->buffer_bytes = 20000 + random_below(random, 200000);
+    program->profiles.items[0].lossless = (uint8_t)random_next(random);
+    for (size_t port = 0; port < STORM_PORTS; port++) {
+        program->ports.items[port].vlan = (uint16_t)random_below(random, 2);
+        program->ports.items[port].headroom_bytes = random_below(random, 40000);
+    }
+    return program;
+}
+
+static void do_anything(struct rig *rig, struct random *random)
+{
+    static const uint8_t dscps[] = {0, 4, 26, 48};
+    uint16_t port = (uint16_t)random_below(random, STORM_PORTS);
+    uint32_t dice = random_below(random, 100);
+    struct packet packet = rig_packet(dice % 2 ? RIG_FAR_HOST : RIG_HOST(random_below(random, 5)),
+                                      dscps[random_below(random, COUNT_OF(dscps))]);
+
+    packet.length = (uint16_t)(60 + random_below(random, 9000));
+    packet.digest = random_below(random, 20);
+    if (dice < 2)
+        rig_reprogram(rig, random_program(random));
+    else if (dice < 6)
+        switch_set_link(rig->sw, port, dice > 2, rig->now);
+    else if (dice < 16)
+        rig_pause(rig, port, (uint8_t)random_next(random), (uint16_t)random_below(random, 3000));
+    else
+        rig_receive(rig, port, packet, random_below(random, 8));
+    rig_advance(rig, rig->now + random_below(random, 200000));
+}
+
+/* Checks that in = out + dropped + queued, and returns the packets still queued. */
+static uint64_t packets_queued(const struct rig *rig)
+{
+    uint64_t inside = 0;
+
+    for (uint16_t port = 0; port < STORM_PORTS; port++) {
+        struct port_counters counters = rig_counters(rig, port);
+        struct queue_counters queues = port_counters_total(&counters);
+
+        inside += counters.rx_packets - counters.rx_dropped - queues.tx_packets - queues.dropped;
+    }
+    assert_int_equal(packet_pool_in_use(&rig->out.pool), rig->out.departures.count + inside);
+    return inside;
+}
+
+static void packets_are_conserved_and_drain_through_pauses_failures_and_new_programs(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        struct random random = random_stream(seed, 0);
+        struct rig *rig = rig_start(random_program(&random), seed % 2 ? &policy_flowlet : NULL);
+
+        for (int step = 0; step < 1000; step++) {
+            do_anything(rig, &random);
+            packets_queued(rig);
+        }
+        rig_advance(rig, rig->now + PS_PER_MS);
+        assert_int_equal(packets_queued(rig), 0);
+        /* Nothing is left to do, not even a pause to refresh. */
+        assert_int_equal(switch_step(rig->sw, NULL, 0, rig->now + 1), TIME_NEVER);
+        rig_stop(rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +317,7 @@ int main(void)
         cmocka_unit_test(the_priority_comes_from_the_dscp_or_a_trusted_pcp),
         cmocka_unit_test(a_vlan_ports_tag_belongs_to_its_link),
         cmocka_unit_test(a_new_program_keeps_queued_packets_and_counters),
+        cmocka_unit_test(packets_are_conserved_and_drain_through_pauses_failures_and_new_programs),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
