@@ -145,6 +145,11 @@ class Files(Inspecting):
         parts = self.survey(*reversed([frames[at:at + 100] for at in range(0, len(frames), 100)]))
         self.assertEqual(parts, whole)
 
+    def test_two_nodes_may_each_rotate_many_files(self):
+        frames = paced([roce(1, 2, 4, psn, 64) for psn in range(64 * 4)])
+        files = [frames[at:at + 4] for at in range(0, len(frames), 4)]
+        self.assertHolds(self.survey(*files, *files), skipped={"duplicate": 256}, roce_frames=256)
+
     def test_a_mirror_of_both_sides_of_a_router_sees_each_frame_twice(self):
         frames = [roce(1, 2, 4, psn, 64, ttl=ttl) for psn in (0, 1, 1, 2) for ttl in (64, 63)]
         self.assertHolds(self.survey(paced(frames)), skipped={"duplicate": 4}, retransmitted=1)

@@ -1,5 +1,7 @@
 """`railfab replay --mode messages`: a recorded job reacts to the fabric as the real one would."""
-from capture_kit import READ_REQUEST, READ_RESPONSE, message, paced, pcap, reth, roce
+import random
+
+from capture_kit import READ_REQUEST, READ_RESPONSE, frames_of, message, paced, pcap, reth, roce
 from kit import NO_CC, PCAPS, Case, clos, main, wire_us
 
 NIC = {**NO_CC, "mtu": 4096}
@@ -9,6 +11,22 @@ RING = PCAPS / "softroce-allreduce-16.pcap.zst"
 def one_way_us(size, delay_us=1):
     """Through one switch: the message, its last packet once more, and two cables."""
     return wire_us(size) + wire_us(min(size, 4096)) + 2 * delay_us
+
+
+def jittered(program, hosts):
+    """In each step a host dawdles, sends 16 KiB so many places ahead, and waits for the like."""
+    dawdle, now_ns, psns, frames = random.Random(1).randrange, [0] * hosts, {}, []
+    for distances in program:
+        arrived_ns = [0] * hosts
+        for host in range(hosts):
+            now_ns[host] += dawdle(60_000)
+            for to in ((host + distance) % hosts for distance in distances):
+                psns[host, to] = psns.get((host, to), 0) + 4
+                frames += paced(message(1 + host, 1 + to, 16384, psns[host, to], mtu=4096), now_ns[host])
+                now_ns[host] += 4000
+                arrived_ns[to] = max(arrived_ns[to], now_ns[host])
+        now_ns = list(map(max, now_ns, arrived_ns))
+    return frames
 
 
 class Replaying(Case):
@@ -26,6 +44,16 @@ class RecordedJobs(Replaying):
             run = self.replay(RING, fabric=clos(1, 16, 0, delay=f"{delay_us}us"))
             self.assertNear(run["completion_us"], 90 * one_way_us(1 << 17, delay_us) + 2 * delay_us,
                             0.005)
+
+    def test_a_ring_survives_lost_frames_and_a_file_for_each_node(self):
+        lose = random.Random(1).random
+        frames = [timed for timed in frames_of(RING) if lose() > 0.02]
+        captures = [self.made((time + node % 5 * 10**8, frame) for time, frame in frames
+                              if node in (frame[29], frame[33])) for node in range(10, 26)]
+        self.assertNear(self.replay(*captures)["completion_us"], 90 * one_way_us(1 << 17) + 2, 0.005)
+
+    def test_frames_that_hold_no_messages_are_warned_of(self):
+        self.assertIn("left out 1 frame without", self.replay(PCAPS / "edge/jumbo.pcap").stderr)
 
     def test_losses_in_the_recorded_run_leave_no_trace(self):
         run = self.replay(PCAPS / "softroce-allreduce-4-lossy.pcap.zst")
@@ -92,6 +120,13 @@ class Dependencies(Replaying):
             for ahead in range(1, 4):
                 frames += paced(message(1 + host, 1 + (host + ahead) % 4, 2048, 6), 60_000)
         self.assertNear(self.replay(self.made(frames))["completion_us"], 7 * 2 + 2, 0.03)
+
+    def test_rings_and_all_to_alls_in_any_mix_shed_their_jitter(self):
+        ring, exchange = [[1]] * 14, [range(1, 8)]
+        for program in (ring + exchange) * 3, ring * 3 + exchange * 3, ring + exchange * 2 + ring * 2 + exchange:
+            run = self.replay(self.made(jittered(program, hosts=8)))
+            self.assertNear(run["completion_us"],
+                            45 * one_way_us(16384) + 3 * 6 * wire_us(16384) + 2, 0.02)
 
     def test_sends_that_wait_for_nothing_are_warned_of(self):
         run = self.replay(self.made(paced([roce(1, 2, 4, psn, 64) for psn in range(20)])))

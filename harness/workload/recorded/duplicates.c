@@ -12,7 +12,8 @@ struct seen_frame {
     uint64_t fingerprint;
     int64_t time_ns;
     uint64_t vantages; /* a bit for each that has seen it; 0 in an empty entry */
-    uint32_t source;
+    uint32_t source : 24;
+    uint32_t vantage : 8; /* of the first sighting */
     uint32_t clock;
 };
 
@@ -64,16 +65,19 @@ static bool is_echo(struct duplicates *duplicates, const struct sighting *sighti
     return false;
 }
 
-static uint64_t vantage_bit(const struct sighting *sighting)
+/* Rotated files make more places than there are bits. The first has one to itself. */
+static uint64_t vantage_bit(const struct seen_frame *seen, const struct sighting *sighting)
 {
-    return UINT64_C(1) << sighting->vantage % 64;
+    bool first = seen->clock == sighting->clock && seen->vantage == sighting->vantage;
+
+    return first ? 1 : UINT64_C(2) << sighting->vantage % 63;
 }
 
 static bool could_be(const struct duplicates *duplicates, const struct seen_frame *seen,
                      const struct sighting *sighting)
 {
     return seen->fingerprint == sighting->fingerprint &&
-           !(seen->vantages & vantage_bit(sighting)) &&
+           !(seen->vantages & vantage_bit(seen, sighting)) &&
            sighting->time_ns - seen->time_ns <= COPY_WINDOW_NS &&
            clocks_overlap(duplicates->clocks, seen->clock, sighting->clock);
 }
@@ -99,10 +103,11 @@ static bool was_seen_elsewhere(struct duplicates *duplicates, const struct sight
             oldest = seen;
     }
     if (original)
-        original->vantages |= vantage_bit(sighting);
+        original->vantages |= vantage_bit(original, sighting);
     else
-        *oldest = (struct seen_frame){sighting->fingerprint, sighting->time_ns,
-                                      vantage_bit(sighting), sighting->source, sighting->clock};
+        *oldest =
+            (struct seen_frame){sighting->fingerprint,       sighting->time_ns, 1,
+                                sighting->source & 0xffffff, sighting->vantage, sighting->clock};
     return original != NULL;
 }
 

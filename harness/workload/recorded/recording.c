@@ -82,6 +82,17 @@ static uint8_t heaviest_dscp(const struct traffic *traffic)
     return heaviest;
 }
 
+static void warn_of_other_frames(const struct merge *merge, struct warnings *warnings)
+{
+    uint64_t count = merge->counts.kept - merge->counts.roce - merge->counts.tcp;
+
+    if (count > 0)
+        warnings_add(warnings,
+                     "%s: left out %s frame%s without a whole RoCEv2 or TCP header; --mode frames "
+                     "sends such traffic",
+                     merge->name, format_count(count).text, count == 1 ? "" : "s");
+}
+
 static bool is_replayable(const struct merge *merge, struct error *error)
 {
     return merge_completed(merge, error) && has_frames(merge, error) && fits_in_a_run(merge, error);
@@ -97,6 +108,7 @@ static void write_script(struct draft *draft, const struct traffic *traffic)
     facts->messages = traffic->messages.count;
     facts->free_send_share = (double)script.free_sends / (double)facts->messages;
     facts->dscp = heaviest_dscp(traffic);
+    warn_of_other_frames(draft->merge, draft->warnings);
     traffic_warn(traffic, draft->merge->name, draft->warnings);
     script_warn(&script, traffic, draft->merge->name, draft->warnings);
     script_free(&script);
