@@ -1,7 +1,10 @@
 #include "scenario/dcqcn_presets.h"
 
 #define MBPS UINT64_C(1000000)
-#define PAPER_RATE_BPS (40000 * MBPS)
+
+/* The default is tuned to hold an incast of this many flows, with payloads of this size. */
+#define INCAST_FLOWS UINT64_C(64)
+#define PAYLOAD_BYTES 4096
 
 const char *const dcqcn_preset_names[] = {"default", "paper", NULL};
 
@@ -24,26 +27,42 @@ static const struct dcqcn_spec paper = {
     .clamp_target = true,
 };
 
-static uint64_t scaled(uint64_t paper_bps, uint64_t rate_bps)
+static uint64_t at_least_a_rate(uint64_t bps)
 {
-    uint64_t bps = (uint64_t)((__uint128_t)paper_bps * rate_bps / PAPER_RATE_BPS);
-
     return bps > RATE_MIN_BPS ? bps : RATE_MIN_BPS;
 }
 
-static void suit_rate(struct dcqcn_spec *dcqcn, uint64_t rate_bps)
+/*
+ * Found by measurement; docs/validation.md has the results. A flow hears of congestion only by
+ * its own packets, so in an incast only once in each turn of all the flows. If its rate rose much
+ * in a turn, no marking could hold it: so the rate timer is a turn, and the steps are less than a
+ * flow's share. Pauses gather a flow's packets into bursts, so fast links need more than a turn.
+ */
+static struct dcqcn_spec suited_to(uint64_t rate_bps)
 {
-    dcqcn->additive_step_bps = scaled(paper.additive_step_bps, rate_bps);
-    dcqcn->hyper_step_bps = scaled(paper.hyper_step_bps, rate_bps);
-    dcqcn->min_rate_bps = scaled(paper.min_rate_bps, rate_bps);
+    time_ps turn_ps = time_for_bytes(INCAST_FLOWS * PAYLOAD_BYTES, rate_bps);
+    time_ps timer_ps = time_max(turn_ps, 10 * PS_PER_US);
+
+    return (struct dcqcn_spec){
+        .gain = 1.0 / 16,
+        .initial_alpha = 0.4,
+        .alpha_timer_ps = time_max(2 * timer_ps, 45 * PS_PER_US),
+        .rate_timer_ps = timer_ps,
+        .byte_counter = 0, /* it favours the flows that are fast already */
+        .cnp_interval_ps = 4 * PS_PER_US,
+        .cut_interval_ps = timer_ps * 2 / 5,
+        .fast_recovery_rounds = 2,
+        .additive_step_bps = at_least_a_rate(rate_bps / 400),
+        .hyper_step_bps = at_least_a_rate(rate_bps / 80),
+        .min_rate_bps = at_least_a_rate(rate_bps / 256),
+        .clamp_target = false, /* so that the cuts that drain a queue are soon undone */
+    };
 }
 
 void dcqcn_preset_apply(struct dcqcn_spec *dcqcn, uint64_t rate_bps)
 {
     char *preset = dcqcn->preset;
 
-    *dcqcn = paper;
+    *dcqcn = strcmp(preset, "paper") == 0 ? paper : suited_to(rate_bps);
     dcqcn->preset = preset;
-    if (strcmp(preset, "default") == 0)
-        suit_rate(dcqcn, rate_bps);
 }

@@ -28,12 +28,12 @@ static void start(struct congestion *state)
     flow->next_rise = TIME_NEVER;
 }
 
+/* At the line rate there is nothing to pace, and nothing to win back. */
 static void set_rate(struct dcqcn *flow, double rate_bps)
 {
     double line_bps = (double)flow->limits.line_rate_bps;
 
-    /* Halving the distance never arrives, so the last thousandth is given away. */
-    if (rate_bps >= 0.999 * line_bps) {
+    if (rate_bps >= line_bps) {
         flow->rate_bps = line_bps;
         flow->limits.pace = 0;
         flow->next_rise = TIME_NEVER;
@@ -43,20 +43,30 @@ static void set_rate(struct dcqcn *flow, double rate_bps)
     }
 }
 
+/* What a rise adds to the target: nothing in fast recovery, then the additive or the hyper step. */
+static uint64_t step_bps(const struct dcqcn *flow, const struct dcqcn_spec *spec)
+{
+    bool timer_past = flow->timer_rounds > spec->fast_recovery_rounds;
+    bool bytes_past = flow->byte_rounds > spec->fast_recovery_rounds;
+
+    /* Without a byte counter, one additive step comes before the hyper steps, as in ns-3. */
+    if (!spec->byte_counter)
+        bytes_past = flow->timer_rounds > spec->fast_recovery_rounds + 1;
+    if (timer_past && bytes_past)
+        return spec->hyper_step_bps;
+    return timer_past || bytes_past ? spec->additive_step_bps : 0;
+}
+
 static void rise(struct dcqcn *flow, const struct dcqcn_spec *spec)
 {
-    /* Without a byte counter, the timer speaks for both. */
-    uint32_t bytes = spec->byte_counter ? flow->byte_rounds : flow->timer_rounds;
-    uint32_t most = flow->timer_rounds > bytes ? flow->timer_rounds : bytes;
-    uint32_t least = flow->timer_rounds < bytes ? flow->timer_rounds : bytes;
-    uint32_t hyper_after = spec->fast_recovery_rounds + (spec->byte_counter ? 0 : 1);
+    double line_bps = (double)flow->limits.line_rate_bps;
 
-    if (least > hyper_after)
-        flow->target_bps += (double)spec->hyper_step_bps;
-    else if (most > spec->fast_recovery_rounds)
-        flow->target_bps += (double)spec->additive_step_bps;
-    flow->target_bps = fmin(flow->target_bps, (double)flow->limits.line_rate_bps);
-    set_rate(flow, (flow->rate_bps + flow->target_bps) / 2);
+    flow->target_bps = fmin(flow->target_bps + (double)step_bps(flow, spec), line_bps);
+
+    double rate_bps = (flow->rate_bps + flow->target_bps) / 2;
+
+    /* Halving the distance never arrives, so the last thousandth is given away. */
+    set_rate(flow, rate_bps >= 0.999 * line_bps ? line_bps : rate_bps);
 }
 
 static void cut(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
@@ -71,15 +81,25 @@ static void cut(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
     set_rate(flow, fmax(flow->rate_bps * (1 - flow->alpha / 2), (double)spec->min_rate_bps));
 }
 
-static void catch_up(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
+static void run_rate_timer(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps until)
 {
-    if (flow->cut_pending && flow->cut_at + spec->cut_interval_ps <= now)
-        cut(flow, spec, flow->cut_at + spec->cut_interval_ps);
-    while (flow->next_rise <= now) {
+    while (flow->next_rise <= until) {
         flow->next_rise += spec->rate_timer_ps;
         flow->timer_rounds++;
         rise(flow, spec);
     }
+}
+
+/* Does what timers would have done by now, in their order. */
+static void catch_up(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
+{
+    time_ps cut_due = flow->cut_at + spec->cut_interval_ps;
+
+    if (flow->cut_pending && cut_due <= now) {
+        run_rate_timer(flow, spec, cut_due);
+        cut(flow, spec, cut_due);
+    }
+    run_rate_timer(flow, spec, now);
 }
 
 /* By squaring rather than with pow(), whose last bit differs between C libraries. */
@@ -106,6 +126,7 @@ static void notified(struct congestion *state, time_ps now)
         cut(flow, spec, now);
     else
         flow->cut_pending = true;
+    /* CNPs that share one cut and one period of the alpha timer are one sample. */
     if (first ||
         now - flow->alpha_rose_at >= time_min(spec->alpha_timer_ps, spec->cut_interval_ps)) {
         flow->alpha = (1 - spec->gain) * flow->alpha + spec->gain;
@@ -122,8 +143,8 @@ static void sending(struct congestion *state, uint32_t wire_bytes, time_ps now)
         return;
     catch_up(flow, spec, now);
     flow->bytes_since_rise += wire_bytes;
-    if (spec->byte_counter && flow->bytes_since_rise >= spec->byte_counter) {
-        flow->bytes_since_rise = 0;
+    while (state->pace && spec->byte_counter && flow->bytes_since_rise >= spec->byte_counter) {
+        flow->bytes_since_rise -= spec->byte_counter;
         flow->byte_rounds++;
         rise(flow, spec);
     }
