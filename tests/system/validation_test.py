@@ -1,0 +1,122 @@
+"""The quick part of docs/validation.md, with bounds from arithmetic and from the sources."""
+import sys
+
+from kit import ROOT, Case, main
+
+sys.path.append(str(ROOT / "tests/validation"))
+
+import closed_forms
+import paper
+import peers
+import preset
+from runner import NO_CC, clos, once, send
+
+FRAMES_GBPS = 40 * 1082 / 1106  # a full 40G link, less each frame's FCS, preamble and gap
+
+
+class ClosedForms(Case):
+    def test_one_flow_takes_its_wire_time_and_a_round_trip(self):
+        ((_, wanted, got),) = closed_forms.one_flow()
+        self.assertAlmostEqual(got, wanted, delta=0.001)
+
+    def test_an_unchecked_incast_queues_all_but_one_message(self):
+        (_, wanted_us, got_us), (_, wanted_mib, got_mib) = closed_forms.unchecked_incast()
+        self.assertAlmostEqual(got_us, wanted_us, delta=0.001)
+        self.assertAlmostEqual(got_mib, wanted_mib, delta=2 * 4096 / 2**20)
+
+
+class Sender(Case):
+    """DCQCN's equations, seen in the rate of one flow.
+
+    Two flows meet at a port that marks at any queue. Each gets one CNP in its first 10 us and no
+    other, so from then on its rate follows from the parameters alone.
+    """
+
+    def gbps(self, from_us, to_us, **keys):
+        """The first flow's mean rate on the wire, between two times."""
+        dcqcn = {"preset": "paper", "cnp_interval": "1s", "rate_timer": "100us", "byte_counter": 0, **keys}
+        scenario = {"fabric": clos(1, 3, 0, 100), "switch": {"ecn": {"min": 1, "max": 2}},
+                    "nic": {"mtu": 256, "dcqcn": dcqcn}, "workload": [send(1, 0, "1GB"), send(2, 0, "2KB")]}
+
+        def packets(until_us):
+            run = once({**scenario, "time_limit": f"{until_us}us"}, status="time_limit")
+            return next(int(link["packets"]) for link in run.rows("links") if link["from"] == "host1")
+
+        return (packets(to_us) - packets(from_us)) * (256 + 82) * 8 / (to_us - from_us) / 1000
+
+    def test_a_cnp_cuts_the_rate_by_half_of_alpha(self):
+        self.assertNear(self.gbps(20, 100), 50, 0.002)
+        self.assertNear(self.gbps(20, 100, initial_alpha=0.5), 75, 0.002)
+
+    def test_a_cut_of_under_a_thousandth_is_a_cut(self):
+        self.assertNear(self.gbps(20, 5020, initial_alpha=0.0016, rate_timer="1s"), 99.92, 0.0002)
+
+    def test_no_cut_goes_below_the_least_rate(self):
+        self.assertNear(self.gbps(20, 100, min_rate="80Gbps"), 80, 0.002)
+
+    def test_each_round_of_the_timer_goes_halfway_back(self):
+        self.assertNear(self.gbps(120, 200), 75, 0.002)
+        self.assertNear(self.gbps(220, 300), 87.5, 0.002)
+
+    def test_the_byte_counter_makes_rounds_too(self):
+        # 1 MB takes 160 us at 50G, and then 107 us at 75G.
+        self.assertNear(self.gbps(175, 255, rate_timer="1s", byte_counter="1MB"), 75, 0.002)
+
+
+class Paper(Case):
+    def test_an_incast_fills_its_port_and_queues_less_than_kmax(self):
+        window = paper.incast(8, paper.dcqcn())
+        self.assertBetween(window.gbps("to", 0), 0.97 * FRAMES_GBPS, 1.001 * FRAMES_GBPS)
+        self.assertBetween(window.mean_queue_kb(0), 5, 200)
+        self.assertEqual(window.pauses, 0)
+
+    def test_pfc_shares_by_ports_and_dcqcn_by_flows(self):
+        for rates in paper.shares(NO_CC, 3, 8, 3):
+            ports = round(FRAMES_GBPS / rates[3])
+            self.assertIn(ports, (2, 3))
+            self.assertNear(rates[3], FRAMES_GBPS / ports, 0.05)
+        for rate in paper.shares(paper.dcqcn(), 40, 80, 1)[0]:
+            self.assertNear(rate, FRAMES_GBPS / 4, 0.15)
+
+
+class Peers(Case):
+    def test_their_files_give_the_slowdowns_that_were_noted_with_them(self):
+        flows = peers.their_flows("permutation-128", peers.HTSIM.name)
+        slowdown = peers.slowdown_by_sharing([flows], peers.ALONE_US["htsim"])
+        self.assertEqual([round(slowdown[sharing], 2) for sharing in peers.SHARING], [1.10, 2.10, 2.92, 4.14])
+
+    def test_collisions_cost_what_they_do_in_htsim_and_ns3(self):
+        # The hashes differ, and the two peers are up to 6% apart themselves.
+        for peer in peers.PEERS:
+            theirs, ours = peers.permutation(peer, 1)
+            for sharing in (2, 3):
+                with self.subTest(peer=peer.name, sharing=sharing):
+                    self.assertNear(ours[sharing], theirs[sharing], 0.15)
+
+    def test_an_incast_takes_as_long_as_in_htsim_and_ns3(self):
+        for peer, tolerance in ((peers.HTSIM, 0.002), (peers.NS3_WITH_DCQCN, 0.1)):
+            with self.subTest(peer=peer.name):
+                (_, their_mean, their_last), ((_, mean, last),) = peers.incast(peer, 1)
+                self.assertNear(last, their_last, tolerance)
+                self.assertNear(mean, their_mean, 0.1)
+
+
+class DefaultPreset(Case):
+    def test_a_long_incast_is_full_fair_and_below_the_upper_ecn_threshold(self):
+        for gbps in preset.RATES_GBPS:
+            with self.subTest(gbps=gbps):
+                dcqcn, pfc = preset.incast(8, 128, gbps)
+                self.assertLess(dcqcn.time_us, 1.05 * pfc.time_us)
+                self.assertGreater(dcqcn.fairness, 0.85)
+                self.assertLess(dcqcn.queue_us, 32)  # 400 KB for each 100G
+                self.assertLess(dcqcn.pauses, pfc.pauses / 10)
+
+    def test_colliding_flows_lose_little_against_pfc_alone(self):
+        for gbps in preset.RATES_GBPS:
+            with self.subTest(gbps=gbps):
+                dcqcn, pfc = preset.pattern("Permutation", 16, gbps)
+                self.assertLess(dcqcn.time_us, 1.15 * pfc.time_us)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The `default` DCQCN preset beside PFC alone, with every other key at its default."""
+from collections import namedtuple
+
+from runner import NO_CC, clos, once, send, span, table
+
+RATES_GBPS = (100, 200, 400, 800)
+SIZES_MB = (1, 16, 128)
+RATE_COLUMNS = [f"{gbps}G" for gbps in RATES_GBPS]
+
+# Each step of the ring leaves its leaf, so that its flows can collide.
+RING_RANKS = [8 * leaf + host for host in range(8) for leaf in range(4)]
+PATTERNS = {"Permutation": {"kind": "permutation"},
+            "Ring all-reduce": {"kind": "allreduce", "ranks": RING_RANKS},
+            "All-to-all": {"kind": "alltoall"}}
+
+Outcome = namedtuple("Outcome", "time_us fairness queue_us pauses")
+
+
+def outcome(run, gbps):
+    """Fairness is the quickest message's time over the slowest's. The queue is the mean of the
+    fullest port, as the time that it takes to drain."""
+    times = run["messages"]["time_us"]
+    queue_bytes = max(float(link["mean_queue_bytes"]) for link in run.rows("links"))
+    return Outcome(run["completion_us"], times["min"] / times["max"], queue_bytes * 8 / gbps / 1000,
+                   run["pause_frames"])
+
+
+def with_and_without(fabric, entry, gbps):
+    return [outcome(once({"fabric": fabric, "nic": nic, "workload": [entry]}), gbps) for nic in ({}, NO_CC)]
+
+
+def incast(senders, size_mb, gbps):
+    return with_and_without(clos(1, senders + 1, 0, gbps), send(f"1-{senders}", 0, f"{size_mb}MB"), gbps)
+
+
+def pattern(name, size_mb, gbps):
+    return with_and_without(clos(4, 8, 8, gbps), {**PATTERNS[name], "size": f"{size_mb}MB"}, gbps)
+
+
+def cells(pairs):
+    ours, alone = zip(*pairs)
+    return [*(f"{dcqcn.time_us / pfc.time_us:.2f}" for dcqcn, pfc in pairs),
+            f"{span((o.queue_us for o in ours), ',.0f')} ({span((o.queue_us for o in alone), ',.0f')})",
+            f"{sum(o.pauses for o in ours):,} ({sum(o.pauses for o in alone):,})"]
+
+
+def preset_incast():
+    rows = []
+    for senders in (2, 8, 64):
+        for size_mb in SIZES_MB:
+            pairs = [incast(senders, size_mb, gbps) for gbps in RATES_GBPS]
+            rows.append([f"{senders}:1", size_mb, *cells(pairs), span(dcqcn.fairness for dcqcn, _ in pairs)])
+    return table(("Incast", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses", "Fairness"), rows)
+
+
+def preset_patterns():
+    rows = [[name, size_mb, *cells([pattern(name, size_mb, gbps) for gbps in RATES_GBPS])]
+            for name in PATTERNS for size_mb in SIZES_MB]
+    return table(("Pattern", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses"), rows)
+
+
+def preset_limits():
+    cases = {"128:1 of 16 MB at 100G": (clos(1, 129, 0, 100), send("1-128", 0, "16MB"), 100),
+             "64:1 of 32 MB at 400G, across 16 spines": (clos(8, 16, 16, 400), send("16-79", 0, "32MB"), 400),
+             "8:1 of 128 MB at 400G, 5 µs links": (clos(1, 9, 0, 400, "5us"), send("1-8", 0, "128MB"), 400)}
+    rows = []
+    for name, case in cases.items():
+        pair = with_and_without(*case)
+        rows.append([name, *cells([pair]), f"{pair[0].fairness:.2f} ({pair[1].fairness:.2f})"])
+    return table(("Incast", "Time", "Queue, µs", "Pauses", "Fairness"), rows)
+
+
+TABLES = [preset_incast, preset_patterns, preset_limits]
