@@ -1,6 +1,7 @@
 #include "routing/routing.h"
 
 #include "base/units.h"
+#include "routing/reaction.h"
 #include "routing/settings.h"
 #include "routing/table.h"
 
@@ -73,12 +74,23 @@ static bool add_programs(const struct routing_input *input, struct program_set *
     return true;
 }
 
-bool routing_compute(const struct routing_input *input, struct program_set *programs,
-                     struct error *error)
+bool routing_compute_now(const struct routing_input *input, struct program_set *programs,
+                         struct error *error)
 {
     programs->count = input->topology->node_count - input->topology->host_count;
     programs->items = memory_zeroed(programs->count, sizeof(struct program *));
     if (add_programs(input, programs, error) && add_routes(input, programs, error))
+        return true;
+    program_set_free(programs);
+    return false;
+}
+
+bool routing_compute(const struct routing_input *input, struct program_set *programs,
+                     struct error *error)
+{
+    if (!routing_compute_now(input, programs, error))
+        return false;
+    if (reaction_add(input, programs, error))
         return true;
     program_set_free(programs);
     return false;

@@ -20,6 +20,10 @@ struct program_set {
     uint32_t count;
 };
 
+/* For the links as they are, with no regard to the scenario's events. */
+bool routing_compute_now(const struct routing_input *input, struct program_set *programs,
+                         struct error *error);
+/* The same, with the events and the updates that answer them. */
 bool routing_compute(const struct routing_input *input, struct program_set *programs,
                      struct error *error);
 /* Frees each program that the caller has not taken, by setting its item to NULL. */

@@ -31,6 +31,13 @@ static struct port_profile profile_of(const struct switch_spec *spec, uint64_t r
     profile.lossy_alpha_shift = spec->lossy_alpha_shift;
     memcpy(profile.dscp_priority, spec->dscp_priority, sizeof(profile.dscp_priority));
     memcpy(profile.weights, spec->weights, sizeof(profile.weights));
+    profile.trimming = spec->trimming;
+    if (spec->pfc.watchdog_ps != TIME_NEVER) {
+        profile.watchdog_ps = spec->pfc.watchdog_ps;
+        profile.watchdog_restore_ps = spec->pfc.watchdog_restore_ps == TIME_NEVER
+                                          ? spec->pfc.watchdog_ps
+                                          : spec->pfc.watchdog_restore_ps;
+    }
     set_ecn(&profile, &spec->ecn);
     return profile;
 }
@@ -41,7 +48,8 @@ static bool profiles_are_equal(const struct port_profile *a, const struct port_p
            a->lossless_alpha_shift == b->lossless_alpha_shift &&
            a->lossy_alpha_shift == b->lossy_alpha_shift && a->ecn_enabled == b->ecn_enabled &&
            a->ecn_min_bytes == b->ecn_min_bytes && a->ecn_max_bytes == b->ecn_max_bytes &&
-           a->ecn_probability == b->ecn_probability &&
+           a->ecn_probability == b->ecn_probability && a->trimming == b->trimming &&
+           a->watchdog_ps == b->watchdog_ps && a->watchdog_restore_ps == b->watchdog_restore_ps &&
            memcmp(a->dscp_priority, b->dscp_priority, sizeof(a->dscp_priority)) == 0 &&
            memcmp(a->weights, b->weights, sizeof(a->weights)) == 0;
 }

@@ -55,6 +55,8 @@ static inline void mbuf_edit(struct rte_mbuf *mbuf, const struct packet *packet,
         mbuf->data_len = (uint16_t)(mbuf->data_len - moved);
         mbuf->pkt_len = (uint32_t)(mbuf->pkt_len - moved);
     }
+    if ((packet->flags & PACKET_TRIMMED) && mbuf->nb_segs == 1)
+        mbuf->pkt_len = mbuf->data_len = packet->length;
 }
 
 /* Frees a packet that leaves a switch, and returns its frame; NULL with no mbuf to be had. */

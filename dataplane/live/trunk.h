@@ -11,11 +11,13 @@
 #include "base/packet.h"
 #include "live/doorbell.h"
 #include "live/tx_queue.h"
+#include "switch/counters.h"
 
 enum trunk_kind {
     TRUNK_FRAME,   /* a frame that arrives at `node` by its `port` at `time` */
     TRUNK_MIRROR,  /* a copy of one that arrived at a captured switch */
     TRUNK_GRANT,   /* to an lcore: run until `time` */
+    TRUNK_GAUGE,   /* the same, and put the switches' gauges in the report */
     TRUNK_GOODBYE, /* to an lcore: report once more, and touch the trunk no more */
     TRUNK_REPORT,  /* from an lcore: a struct trunk_report follows */
 };
@@ -37,6 +39,7 @@ struct trunk_report {
     time_ps next_elsewhere; /* the first arrival that it has just sent to another lcore */
     time_ps last_move;
     int64_t unfinished;
+    struct switch_gauge gauge;
 };
 
 struct trunk {

@@ -5,6 +5,7 @@ struct stepper {
     struct worker *worker;
     time_ps granted; /* TIME_NEVER while there is no grant to run */
     bool report_due;
+    bool gauge_wanted;
     bool parting;
 };
 
@@ -62,8 +63,9 @@ static void receive(void *context, const struct trunk_prefix *prefix, struct rte
         engine_post(&worker->engine, prefix->node, packet, prefix->time);
         return;
     }
-    if (prefix->kind == TRUNK_GRANT || prefix->kind == TRUNK_GOODBYE)
+    if (prefix->kind == TRUNK_GRANT || prefix->kind == TRUNK_GAUGE || prefix->kind == TRUNK_GOODBYE)
         stepper->granted = prefix->time;
+    stepper->gauge_wanted = prefix->kind == TRUNK_GAUGE;
     stepper->parting |= prefix->kind == TRUNK_GOODBYE;
     rte_pktmbuf_free(mbuf);
 }
@@ -88,7 +90,7 @@ static bool cross(struct worker *worker, bool *flushed)
     return any;
 }
 
-static void report(struct worker *worker)
+static void report(struct worker *worker, bool with_gauge)
 {
     struct rte_mbuf *mbuf = trunk_new_mbuf(&worker->trunk);
     struct trunk_report report = {
@@ -98,6 +100,13 @@ static void report(struct worker *worker)
         .unfinished = worker->engine.out.unfinished,
     };
 
+    for (size_t node = 0; with_gauge && node < worker->switches.count; node++) {
+        if (worker->switches.items[node].sw) {
+            struct switch_gauge gauge = switch_read_gauge(worker->switches.items[node].sw);
+
+            switch_gauge_add(&report.gauge, &gauge);
+        }
+    }
     worker->next_elsewhere = TIME_NEVER;
     memcpy(rte_pktmbuf_append(mbuf, sizeof(report)), &report, sizeof(report));
     trunk_send(&worker->trunk, &(struct trunk_prefix){.kind = TRUNK_REPORT}, mbuf);
@@ -126,7 +135,7 @@ static bool take_turn(struct stepper *stepper)
         cross(worker, &flushed);
     }
     if (stepper->report_due && flushed) {
-        report(worker);
+        report(worker, stepper->gauge_wanted);
         stepper->report_due = false;
         moved = true;
     }

@@ -19,10 +19,11 @@ void *flowlet_table_new(struct railfab_switch *sw, int64_t now_ps)
     double entries = clamp(sw->parameter(sw, "flowlet_entries", 0), FLOWLET_WAYS, MAX_ENTRIES);
     uint32_t set_count = (uint32_t)entries / FLOWLET_WAYS;
     struct flowlet_table *table =
-        memory_aligned(1, sizeof(*table) + set_count * sizeof(table->sets[0]));
+        memory_aligned(1, sizeof(*table) + set_count * (sizeof(table->sets[0]) + sizeof(int64_t)));
 
     table->gap_ps = (int64_t)clamp(sw->parameter(sw, "flowlet_gap", 0), 1, (double)TIME_MAX);
     table->set_count = set_count;
+    table->overflow_ends_ps = (int64_t *)(table->sets + set_count);
     return table;
 }
 

@@ -1,8 +1,9 @@
 /*
  * The bounded table behind the flowlet policies. An entry carries its flow's digest, so two flows
  * never share a port by sharing a slot, and names a port, so it outlives a change of program. A
- * flow that finds its set full of live flowlets takes its ECMP member until there is room: evicting
- * a live one would move it without a gap. The table is a policy's state, and free() releases it.
+ * flow that finds its set full of live flowlets takes its ECMP member, and keeps it when it gets an
+ * entry: anything else would move a flow without a gap. The table is a policy's state, and free()
+ * releases it.
  */
 #pragma once
 
@@ -29,6 +30,7 @@ struct flowlet {
 struct flowlet_table {
     int64_t gap_ps;
     uint32_t set_count;
+    int64_t *overflow_ends_ps; /* by set: until when a flow that it turned away may be sending */
     _Alignas(64) struct flowlet sets[][FLOWLET_WAYS];
 };
 
@@ -71,13 +73,18 @@ static inline uint32_t flowlet_table_choose(struct flowlet_table *table, struct 
                                             flowlet_pick *pick, void *context)
 {
     struct flowlet *flowlet = flowlet_table_find(table, packet->flow, now_ps);
+    int64_t *overflow_ends_ps =
+        &table->overflow_ends_ps[hash_below(packet->flow, table->set_count)];
 
     if (!flowlet) {
+        *overflow_ends_ps = now_ps + table->gap_ps;
         sw->counters[FLOWLET_OVERFLOWS]++;
         return sw->hash(sw, group, packet->flow);
     }
     if (!flowlet_goes_on(flowlet, group, now_ps)) {
-        uint32_t member = pick(context, sw, packet, group);
+        bool may_be_sending = flowlet->ends_ps == 0 && now_ps < *overflow_ends_ps;
+        uint32_t member =
+            may_be_sending ? sw->hash(sw, group, packet->flow) : pick(context, sw, packet, group);
         uint16_t port = group->members[member].port;
 
         sw->counters[FLOWLET_NEW]++;

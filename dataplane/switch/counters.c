@@ -9,6 +9,8 @@ const struct drop_description drop_descriptions[DROP_REASON_COUNT] = {
     [DROP_TTL_EXPIRED] = {"ttl_expired", "the TTL or hop limit ran out"},
     [DROP_NO_ROUTE] = {"no_route", "no route matched the destination"},
     [DROP_LINK_DOWN] = {"link_down", "the link, or every link of the route, was down"},
+    [DROP_LINK_LOSS] = {"link_loss", "the link was losing frames"},
+    [DROP_PAUSE_STORM] = {"pause_storm", "the PFC watchdog found their queue in a pause storm"},
     [DROP_QUEUE_FULL] = {"queue_full", "a lossy queue had its share of the buffer"},
     [DROP_HEADROOM_FULL] = {"headroom_full",
                             "the PFC headroom filled up before the sender stopped; raise "
@@ -23,6 +25,9 @@ struct counter {
 static const struct counter switch_table[] = {
     {"data_hops", offsetof(struct switch_totals, data_hops)},
     {"path_choices", offsetof(struct switch_totals, path_choices)},
+    {"trimmed", offsetof(struct switch_totals, trimmed)},
+    {"storms", offsetof(struct switch_totals, storms)},
+    {"storms_ended", offsetof(struct switch_totals, storms_ended)},
     {0},
 };
 
@@ -51,6 +56,28 @@ static const struct counter queue_table[] = {
 static uint64_t *counter_in(const void *counters, const struct counter *counter)
 {
     return (uint64_t *)((const char *)counters + counter->offset);
+}
+
+void switch_gauge_add(struct switch_gauge *sum, const struct switch_gauge *gauge)
+{
+    sum->queued_bytes += gauge->queued_bytes;
+    if (gauge->deepest_port_bytes > sum->deepest_port_bytes)
+        sum->deepest_port_bytes = gauge->deepest_port_bytes;
+    sum->paused_ports += gauge->paused_ports;
+    sum->pause_frames += gauge->pause_frames;
+    sum->dropped += gauge->dropped;
+}
+
+void switch_totals_add(struct switch_totals *sum, const struct switch_totals *totals)
+{
+    for (const struct counter *counter = switch_table; counter->name; counter++)
+        *counter_in(sum, counter) += *counter_in(totals, counter);
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++) {
+        sum->drops[reason] += totals->drops[reason];
+        sum->lossless_drops[reason] += totals->lossless_drops[reason];
+    }
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS; i++)
+        sum->policy[i] += totals->policy[i];
 }
 
 struct queue_counters port_counters_total(const struct port_counters *port)

@@ -16,6 +16,8 @@ enum drop_reason {
     DROP_TTL_EXPIRED,
     DROP_NO_ROUTE,
     DROP_LINK_DOWN,
+    DROP_LINK_LOSS,
+    DROP_PAUSE_STORM,
     DROP_QUEUE_FULL,
     DROP_HEADROOM_FULL,
     DROP_REASON_COUNT,
@@ -55,6 +57,9 @@ struct port_counters {
 struct switch_totals {
     uint64_t data_hops;
     uint64_t path_choices;
+    uint64_t trimmed;
+    uint64_t storms; /* that the PFC watchdog found */
+    uint64_t storms_ended;
     uint64_t drops[DROP_REASON_COUNT];
     uint64_t lossless_drops[DROP_REASON_COUNT]; /* those of `drops` in a lossless class */
     uint64_t policy[RAILFAB_MAX_COUNTERS];
@@ -67,6 +72,17 @@ struct switch_counters {
     uint32_t port_count;
 };
 
+/* A few figures of one moment that are cheap to read, and add up over switches. */
+struct switch_gauge {
+    uint64_t queued_bytes;
+    uint64_t deepest_port_bytes;
+    uint64_t paused_ports;
+    uint64_t pause_frames; /* so far */
+    uint64_t dropped;      /* so far */
+};
+
+void switch_gauge_add(struct switch_gauge *sum, const struct switch_gauge *gauge);
+void switch_totals_add(struct switch_totals *sum, const struct switch_totals *totals);
 /* The sum over a port's queues, with the highest of their peaks. */
 struct queue_counters port_counters_total(const struct port_counters *port);
 

@@ -106,12 +106,11 @@ void egress_transmit(struct fabric_switch *sw, struct switch_port *port, time_ps
     port_schedule(sw, port, now);
 }
 
-void egress_flush(struct fabric_switch *sw, struct switch_port *port, enum drop_reason reason,
-                  time_ps now)
+void egress_flush(struct fabric_switch *sw, struct switch_port *port, uint8_t priorities,
+                  enum drop_reason reason, time_ps now)
 {
-    while (port->backlog)
-        switch_drop(sw, port, dequeue(sw, port, (unsigned)__builtin_ctz(port->backlog), now),
-                    reason);
-    while (port->feedback.head)
+    for (unsigned left; (left = port->backlog & priorities);)
+        switch_drop(sw, port, dequeue(sw, port, (unsigned)__builtin_ctz(left), now), reason);
+    while (!port->view.up && port->feedback.head)
         packet_free(&sw->out->pool, packet_queue_pop(&port->feedback));
 }

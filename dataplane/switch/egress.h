@@ -38,6 +38,6 @@ static inline void egress_send(struct fabric_switch *sw, struct switch_port *por
 
 /* The port is free: starts its next frame, if it has one that it may send. */
 void egress_transmit(struct fabric_switch *sw, struct switch_port *port, time_ps now);
-/* Drops all that waits at the port. */
-void egress_flush(struct fabric_switch *sw, struct switch_port *port, enum drop_reason reason,
-                  time_ps now);
+/* Drops all that waits in those of the port's queues, a bit for each. */
+void egress_flush(struct fabric_switch *sw, struct switch_port *port, uint8_t priorities,
+                  enum drop_reason reason, time_ps now);

@@ -102,25 +102,49 @@ static void retag(struct packet *packet, const struct switch_port *ingress,
         packet->pcp = packet->priority;
 }
 
-/* Admit a routed packet to its egress queue, or drop it. */
-static inline void admit(struct fabric_switch *sw, struct switch_port *ingress,
-                         struct switch_port *egress, struct packet *packet, time_ps now)
+/* Cuts a RoCE packet to its headers and moves it to the class of congestion notices, if it may. */
+static bool trim(struct fabric_switch *sw, const struct switch_port *egress, struct packet *packet)
+{
+    if (!egress->profile->trimming || !packet_trim(packet))
+        return false;
+    packet->priority = egress->profile->dscp_priority[TRIMMED_DSCP];
+    packet->pcp = egress->vlan ? packet->priority : packet->pcp;
+    sw->totals.trimmed++;
+    return true;
+}
+
+/* Admit a routed packet to its egress queue, or name the reason that it cannot be. */
+static inline enum drop_reason admit(struct fabric_switch *sw, struct switch_port *ingress,
+                                     struct switch_port *egress, struct packet *packet, time_ps now)
 {
     uint8_t priority = packet->priority;
     uint32_t bytes = packet_stored_bytes(packet);
 
-    if (!port_is_lossless(ingress, priority)) {
-        if (buffer_reserve_lossy(sw, ingress, egress, priority, bytes))
-            egress_enqueue(sw, egress, packet, now);
-        else
-            switch_drop(sw, egress, packet, DROP_QUEUE_FULL);
-        return;
+    if ((egress->view.paused >> priority & 1) && (egress->pfc.stormed >> priority & 1))
+        return DROP_PAUSE_STORM;
+    if (port_is_lossless(ingress, priority)) {
+        bool fits = buffer_reserve_lossless(sw, ingress, priority, bytes);
+
+        sw->flow_control->admitted(sw, ingress, priority, now);
+        if (!fits)
+            return DROP_HEADROOM_FULL;
+    } else if (!buffer_reserve_lossy(sw, ingress, egress, priority, bytes)) {
+        return DROP_QUEUE_FULL;
     }
-    if (buffer_reserve_lossless(sw, ingress, priority, bytes))
-        egress_enqueue(sw, egress, packet, now);
-    else
-        switch_drop(sw, NULL, packet, DROP_HEADROOM_FULL);
-    sw->flow_control->admitted(sw, ingress, priority, now);
+    egress_enqueue(sw, egress, packet, now);
+    return DROP_NONE;
+}
+
+static inline void queue(struct fabric_switch *sw, struct switch_port *ingress,
+                         struct switch_port *egress, struct packet *packet, time_ps now)
+{
+    enum drop_reason reason = DROP_NONE;
+
+    do
+        reason = admit(sw, ingress, egress, packet, now);
+    while (reason == DROP_QUEUE_FULL && trim(sw, egress, packet));
+    if (reason != DROP_NONE)
+        switch_drop(sw, reason == DROP_HEADROOM_FULL ? NULL : egress, packet, reason);
 }
 
 static inline void forward(struct fabric_switch *sw, struct switch_port *ingress,
@@ -149,7 +173,7 @@ static inline void forward(struct fabric_switch *sw, struct switch_port *ingress
         !(egress->view.paused >> packet->priority & 1))
         egress_send(sw, egress, packet, now);
     else
-        admit(sw, ingress, egress, packet, now);
+        queue(sw, ingress, egress, packet, now);
 }
 
 static enum drop_reason reason_of_kind(enum packet_kind kind)
@@ -179,6 +203,8 @@ static inline void receive(struct fabric_switch *sw, struct packet *packet, time
 {
     struct switch_port *ingress = &sw->ports[packet->port];
 
+    if (ingress->faulty && link_loses(sw, ingress, packet, false))
+        return;
     if (packet->kind == PACKET_PAUSE || packet->kind == PACKET_FEEDBACK) {
         take_control_frame(sw, packet, now);
         return;
@@ -191,21 +217,32 @@ static inline void receive(struct fabric_switch *sw, struct packet *packet, time
         switch_drop(sw, NULL, packet, reason_of_kind(packet->kind));
 }
 
-/* A timer that has been moved leaves its old appointment behind, which is passed over here. */
+/* A timer that has been moved leaves its old appointment behind, which is passed over. */
+static void run_rare_timer(struct fabric_switch *sw, uint64_t timer, struct switch_port *port,
+                           time_ps now)
+{
+    if (timer == TIMER_POLICY) {
+        policy_host_tick(sw, now);
+    } else if (timer == TIMER_SCRIPT) {
+        script_run(sw, now);
+    } else if (timer == TIMER_DETECTION) {
+        script_detect(sw, port, now);
+    } else if (port->timer_at == now) {
+        port->timer_at = TIME_NEVER;
+        sw->flow_control->timer(sw, port, now);
+    }
+}
+
 static void run_timers(struct fabric_switch *sw, time_ps until)
 {
     while (sw->next_due < until) {
         struct appointment due = agenda_take(&sw->agenda);
         struct switch_port *port = &sw->ports[(uint16_t)due.token];
 
-        if (due.token < TIMER_FLOW_CONTROL) {
+        if (due.token < TIMER_FLOW_CONTROL)
             egress_transmit(sw, port, due.time);
-        } else if (due.token >= TIMER_POLICY) {
-            policy_host_tick(sw, due.time);
-        } else if (port->timer_at == due.time) {
-            port->timer_at = TIME_NEVER;
-            sw->flow_control->timer(sw, port, due.time);
-        }
+        else
+            run_rare_timer(sw, due.token - port->number, port, due.time);
         sw->next_due = agenda_next(&sw->agenda);
     }
 }

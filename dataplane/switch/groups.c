@@ -1,8 +1,8 @@
 #include "switch/groups.h"
 
-#include "base/random.h"
+#include <math.h>
 
-#define MAX_DRAWS 64
+#include "base/random.h"
 
 static void build_group(struct live_group *group, const struct group_member *wanted,
                         struct railfab_member *members, int32_t *places,
@@ -17,10 +17,9 @@ static void build_group(struct live_group *group, const struct group_member *wan
         if (live)
             members[group->view.count++] =
                 (struct railfab_member){.port = member.port, .weight = member.weight};
-        /* A member that is down still counts here, so that the others' chances do not change. */
-        if (member.weight > group->max_weight)
+        if (live && member.weight > group->max_weight)
             group->max_weight = member.weight;
-        group->even &= live && member.weight == wanted[0].weight;
+        group->even &= !live || member.weight == members[0].weight;
     }
     for (uint32_t i = 0; i < group->view.count; i++)
         members[i].scale = 256U * group->max_weight / members[i].weight;
@@ -60,31 +59,25 @@ void group_table_free(struct group_table *table)
     *table = (struct group_table){0};
 }
 
-/* For the rare flow that a sparse or very uneven group turns away again and again. */
-static uint32_t draw_by_weight(const struct railfab_group *group, uint64_t hash)
-{
-    uint32_t total = 0;
-    uint32_t member = 0;
-
-    for (uint32_t i = 0; i < group->count; i++)
-        total += group->members[i].weight;
-    for (uint32_t point = hash_below((uint32_t)hash, total); point >= group->members[member].weight;
-         member++)
-        point -= group->members[member].weight;
-    return member;
-}
-
 uint32_t group_draw(const struct live_group *group, uint64_t hash)
 {
-    if (group->even)
-        return hash_below((uint32_t)(hash >> 32), group->place_count);
-    for (unsigned draw = 0; draw < MAX_DRAWS; draw++) {
-        int32_t member = group->places[hash_below((uint32_t)(hash >> 32), group->place_count)];
+    double time = 0;
+    double best = INFINITY;
+    uint32_t winner = 0;
 
-        if (member >= 0 &&
-            hash_below((uint32_t)hash, group->max_weight) < group->view.members[member].weight)
+    for (;; hash = hash_mix(hash + HASH_GOLDEN_RATIO)) {
+        int32_t member = group->places[hash_below((uint32_t)(hash >> 32), group->place_count)];
+        uint16_t weight = member < 0 ? 0 : group->view.members[member].weight;
+
+        if (weight == group->max_weight && best == INFINITY)
             return (uint32_t)member;
-        hash = hash_mix(hash + HASH_GOLDEN_RATIO);
+        if (!group->even)
+            time -= log(((double)(uint32_t)hash + 0.5) * 0x1p-32);
+        if (weight > 0 && time / weight < best) {
+            best = time / weight;
+            winner = (uint32_t)member;
+        }
+        if (time / group->max_weight >= best)
+            return winner;
     }
-    return draw_by_weight(&group->view, hash);
 }

@@ -10,7 +10,7 @@ struct live_group {
     const int32_t *places;
     uint32_t place_count;
     uint16_t max_weight;
-    bool even; /* every place is live, and all weigh the same */
+    bool even; /* all live members weigh the same */
 };
 
 /* All zeros is an empty table. */
@@ -26,8 +26,9 @@ void group_table_build(struct group_table *table, const struct program *program,
 void group_table_free(struct group_table *table);
 
 /*
- * The live member for a well-mixed hash. It draws a place and keeps it with a chance in proportion
- * to its weight, or else draws again. So shares are exact, which a table of buckets only comes
- * near, and a lost member's flows are the only ones that draw anew.
+ * The live member for a well-mixed hash, by weighted rendezvous hashing: shares are exact, which a
+ * table of buckets only comes near, and only a lost member's flows ever move. The race is run in
+ * order of arrival, each member's time divided by its weight, so the first live draw settles it
+ * unless weights differ.
  */
 uint32_t group_draw(const struct live_group *group, uint64_t hash);

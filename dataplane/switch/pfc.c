@@ -2,7 +2,7 @@
 #include "switch/buffer.h"
 
 /* A group resumes this far below its threshold, so that it does not pause again at once. */
-#define RESUME_GAP_BYTES (2 * (FRAME_MAX_BYTES + FCS_BYTES))
+#define RESUME_GAP_BYTES (UINT64_C(2) * (FRAME_MAX_BYTES + FCS_BYTES))
 
 static void set_timer(struct fabric_switch *sw, struct switch_port *port, time_ps time)
 {
@@ -71,6 +71,7 @@ static void make_frame(struct fabric_switch *sw, struct switch_port *port, struc
     }
     pfc->announced = pfc->asserted;
     pfc->frames_sent++;
+    sw->pause_frames_sent++;
     if (pfc->asserted) {
         pfc->refresh_at = now + pause_duration(port->pace, PFC_MAX_QUANTA / 2);
         set_timer(sw, port, pfc->refresh_at);
@@ -80,15 +81,21 @@ static void make_frame(struct fabric_switch *sw, struct switch_port *port, struc
 static void follow_pauses(struct fabric_switch *sw, struct switch_port *port, time_ps now)
 {
     set_timer(sw, port, pause_expire(&port->pfc.obeyed, now));
-    port->view.paused = port->pfc.obeyed.paused;
+    set_timer(sw, port, watchdog_watch(sw, port, now));
+    port->view.paused = port->pfc.obeyed.paused | port->pfc.stormed;
     port_schedule(sw, port, now);
 }
 
 static void frame_received(struct fabric_switch *sw, struct switch_port *port,
                            const struct packet *frame, time_ps now)
 {
-    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
-        port->pfc.pauses_received[priority] += frame->tos >> priority & 1;
+    for (unsigned named = frame->tos; named; named &= named - 1) {
+        int priority = __builtin_ctz(named);
+
+        port->pfc.pauses_received[priority]++;
+        if (frame->quanta[priority] > 0)
+            port->pfc.last_pause_at[priority] = now;
+    }
     pause_obey(&port->pfc.obeyed, frame, port->profile->lossless, port->pace, now);
     follow_pauses(sw, port, now);
 }

@@ -28,9 +28,27 @@ struct pfc_state {
     time_ps refresh_at; /* when the pauses that we send must be sent again */
     uint8_t asserted;   /* the priorities that we want paused */
     uint8_t announced;  /* those that the last frame paused */
+    uint8_t stormed;    /* those that the watchdog is dropping */
+    time_ps paused_since[PRIORITY_COUNT];
+    time_ps last_pause_at[PRIORITY_COUNT];
     uint64_t frames_sent;
     uint64_t pauses_sent[PRIORITY_COUNT];
     uint64_t pauses_received[PRIORITY_COUNT];
+};
+
+/* What a program's events have done to a port's link. All zeros is a sound one. */
+struct link_fault {
+    bool no_carrier;
+    time_ps detected_at; /* when the switch acts on the last change of carrier */
+    uint64_t rate_bps;
+    double loss_in;
+    double loss_out;
+};
+
+struct script {
+    const struct switch_tables *tables; /* those that the switch was last given */
+    size_t events_done;
+    size_t updates_done;
 };
 
 /* The first cache line serves a packet that leaves at once, and the second one that comes in. */
@@ -44,6 +62,7 @@ struct switch_port {
     uint8_t backlog;  /* a bit for each queue that has packets */
     bool scheduled;   /* the agenda will have the port transmit */
     bool control_due; /* flow control has a frame to send */
+    bool faulty;      /* its link may lose a frame */
 
     const struct port_profile *profile;
     uint64_t rx_packets;
@@ -57,6 +76,7 @@ struct switch_port {
     struct ingress_group ingress[PRIORITY_COUNT];
     struct pfc_state pfc;
     time_ps timer_at; /* flow control's */
+    struct link_fault fault;
     uint64_t rx_dropped;
     uint64_t tx_dropped[PRIORITY_COUNT];
 };
@@ -101,6 +121,8 @@ struct fabric_switch {
     struct agenda agenda;
     struct random random;
     struct switch_totals totals;
+    uint64_t pause_frames_sent;
+    struct script script;
     char *fault;
 };
 
@@ -109,6 +131,8 @@ enum switch_timer {
     TIMER_TRANSMIT = 0,
     TIMER_FLOW_CONTROL = 1 << 16,
     TIMER_POLICY = 2 << 16,
+    TIMER_SCRIPT = 3 << 16,
+    TIMER_DETECTION = 4 << 16,
 };
 
 static inline void switch_add_timer(struct fabric_switch *sw, uint64_t token, time_ps time)
@@ -132,12 +156,25 @@ static inline void port_schedule(struct fabric_switch *sw, struct switch_port *p
     sw->next_due = time_min(sw->next_due, time);
 }
 
+/* Whether a faulty link loses the packet, which is then counted and gone. */
+bool link_loses(struct fabric_switch *sw, struct switch_port *port, struct packet *packet,
+                bool on_the_way_out);
+
+static inline void port_set_rate(struct switch_port *port, uint64_t own_rate_bps)
+{
+    bool slowed = port->fault.rate_bps && port->fault.rate_bps < own_rate_bps;
+
+    port->view.rate_bps = slowed ? port->fault.rate_bps : own_rate_bps;
+    port->pace = byte_time_of(port->view.rate_bps);
+}
+
 /* Puts a frame on the wire. The port is busy for as long as that takes, which is its shaper. */
 static inline void port_send(struct fabric_switch *sw, struct switch_port *port,
                              struct packet *packet, time_ps now)
 {
     port->free_at = now + byte_time_for(port->pace, packet_wire_bytes(packet));
-    outbox_send(sw->out, packet, port->number, port->free_at);
+    if (!port->faulty || !link_loses(sw, port, packet, true))
+        outbox_send(sw->out, packet, port->number, port->free_at);
 }
 
 static inline bool port_is_lossless(const struct switch_port *port, uint8_t priority)
@@ -148,6 +185,15 @@ static inline bool port_is_lossless(const struct switch_port *port, uint8_t prio
 /* Counts the drop at `port`, as one on the way out if that is not where the packet came in. */
 void switch_drop(struct fabric_switch *sw, struct switch_port *egress, struct packet *packet,
                  enum drop_reason reason);
+
+/* As switch_take(), but the script goes on. */
+void switch_run_tables(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now);
+void script_start(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now);
+void script_run(struct fabric_switch *sw, time_ps now);
+void script_detect(struct fabric_switch *sw, struct switch_port *port, time_ps now);
+
+/* Call before `view.paused` follows the pauses. Returns when to call again at the latest. */
+time_ps watchdog_watch(struct fabric_switch *sw, struct switch_port *port, time_ps now);
 
 /* The policy's side of the switch. */
 void policy_host_start(struct fabric_switch *sw, time_ps now);

@@ -13,8 +13,7 @@ static void configure(struct fabric_switch *sw, const struct switch_tables *tabl
         const struct program_port *wanted = &program->ports.items[number];
         struct switch_port *port = &sw->ports[number];
 
-        port->view.rate_bps = wanted->rate_bps;
-        port->pace = byte_time_of(wanted->rate_bps);
+        port_set_rate(port, wanted->rate_bps);
         port->vlan = wanted->vlan;
         port->profile = &program->profiles.items[wanted->profile];
         port->headroom_limit_bytes = wanted->headroom_bytes;
@@ -47,6 +46,7 @@ struct fabric_switch *switch_new(const struct switch_tables *tables, time_ps now
     }
     configure(sw, tables, now);
     policy_host_start(sw, now);
+    script_start(sw, tables, now);
     return sw;
 }
 
@@ -84,7 +84,7 @@ static bool same_parameters(const struct program *old, const struct program *new
     return true;
 }
 
-void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
+void switch_run_tables(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
 {
     bool same_policy = tables->policy == sw->tables->policy;
     bool restart = !same_policy || !same_parameters(sw->tables->program, tables->program);
@@ -99,6 +99,12 @@ void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, t
         policy_host_start(sw, now);
 }
 
+void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
+{
+    switch_run_tables(sw, tables, now);
+    script_start(sw, tables, now);
+}
+
 void switch_set_link(struct fabric_switch *sw, uint16_t number, bool up, time_ps now)
 {
     struct switch_port *port = &sw->ports[number];
@@ -106,7 +112,7 @@ void switch_set_link(struct fabric_switch *sw, uint16_t number, bool up, time_ps
     if (port->view.up == up)
         return;
     port->view.up = up;
-    egress_flush(sw, port, DROP_LINK_DOWN, now);
+    egress_flush(sw, port, UINT8_MAX, DROP_LINK_DOWN, now);
     sw->flow_control->reset(sw, port, now);
     group_table_build(&sw->groups, sw->tables->program, &sw->view);
 }
@@ -164,6 +170,22 @@ void switch_read_counters(const struct fabric_switch *sw, time_ps now,
     counters->ports = memory_zeroed(counters->port_count, sizeof(*counters->ports));
     for (uint32_t number = 0; number < counters->port_count; number++)
         read_port(&sw->ports[number], now, &counters->ports[number]);
+}
+
+struct switch_gauge switch_read_gauge(const struct fabric_switch *sw)
+{
+    struct switch_gauge gauge = {.pause_frames = sw->pause_frames_sent};
+
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        gauge.dropped += sw->totals.drops[reason];
+    for (const struct switch_port *port = sw->ports; port < sw->ports + sw->view.port_count;
+         port++) {
+        gauge.queued_bytes += port->view.queued_bytes;
+        gauge.paused_ports += (port->view.paused != 0);
+        if (port->view.queued_bytes > gauge.deepest_port_bytes)
+            gauge.deepest_port_bytes = port->view.queued_bytes;
+    }
+    return gauge;
 }
 
 const struct switch_totals *switch_totals(const struct fabric_switch *sw)

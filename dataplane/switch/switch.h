@@ -31,6 +31,7 @@ void switch_set_link(struct fabric_switch *sw, uint16_t port, bool up, time_ps n
 uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t port);
 void switch_read_counters(const struct fabric_switch *sw, time_ps now,
                           struct switch_counters *counters);
+struct switch_gauge switch_read_gauge(const struct fabric_switch *sw);
 const struct switch_totals *switch_totals(const struct fabric_switch *sw);
 /* What has gone wrong with the policy, for a person to read; NULL if nothing has. */
 const char *switch_fault(const struct fabric_switch *sw);

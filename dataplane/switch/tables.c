@@ -12,7 +12,7 @@ static void add_rule(struct map *rules, const struct flow_rule *rule)
         *map_slot(rules, key) = rule->port;
 }
 
-struct switch_tables *switch_tables_build(struct program *program, struct error *error)
+static struct switch_tables *build_one(struct program *program, struct error *error)
 {
     const struct railfab_policy *policy = policy_find(program->policy, error);
 
@@ -31,7 +31,7 @@ struct switch_tables *switch_tables_build(struct program *program, struct error 
     return tables;
 }
 
-void switch_tables_free(struct switch_tables *tables)
+static void free_one(struct switch_tables *tables)
 {
     if (!tables)
         return;
@@ -39,4 +39,32 @@ void switch_tables_free(struct switch_tables *tables)
     route_table_free(&tables->routes);
     map_free(&tables->rules);
     free(tables);
+}
+
+struct switch_tables *switch_tables_build(struct program *program, struct error *error)
+{
+    struct switch_tables *tables = build_one(program, error);
+
+    if (!tables)
+        return NULL;
+    tables->updates = memory_zeroed(program->updates.count, sizeof(struct switch_tables *));
+    for (size_t i = 0; i < program->updates.count; i++) {
+        tables->updates[i] = build_one(program->updates.items[i].program, error);
+        program->updates.items[i].program = NULL;
+        if (!tables->updates[i]) {
+            switch_tables_free(tables);
+            return NULL;
+        }
+    }
+    return tables;
+}
+
+void switch_tables_free(struct switch_tables *tables)
+{
+    if (!tables)
+        return;
+    for (size_t i = 0; i < tables->program->updates.count; i++)
+        free_one(tables->updates[i]);
+    free(tables->updates);
+    free_one(tables);
 }

@@ -14,7 +14,8 @@ struct switch_tables {
     struct program *program;
     const struct railfab_policy *policy;
     struct route_table routes;
-    struct map rules; /* from flow_rule_key() to a port */
+    struct map rules;               /* from flow_rule_key() to a port */
+    struct switch_tables **updates; /* for the program's; they have taken over its programs */
 };
 
 /* Takes over a checked program, also when it fails. */

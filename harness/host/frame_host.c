@@ -4,6 +4,8 @@
  */
 #include "host/frame_host.h"
 
+#include <assert.h>
+
 #include "base/map.h"
 
 /* The frames of one of the host's addresses. */
@@ -125,6 +127,7 @@ static time_ps next_start(const struct frame_host *host)
 /* The least time that a host's links need for a packet, were they all used evenly. */
 static time_ps fair_wire_time(const struct frame_host *host, const struct packet *packet)
 {
+    assert(host->port_count > 0);
     return byte_time_for(host->ports[packet->port].pace, packet_wire_bytes(packet)) /
            host->port_count;
 }

@@ -1,5 +1,7 @@
 #include "host/hosts.h"
 
+#include "host/host_script.h"
+
 static uint32_t find_root(struct host_seat *seats, uint32_t host)
 {
     while (seats[host].node != host) {
@@ -73,7 +75,7 @@ static uint32_t lay_out(struct hosts *hosts)
             index[host] = index[seats[host].node] + seats[host].first_port;
             continue;
         }
-        ARRAY_PUSH(&hosts->nodes, (struct host_node){host, total, index[host], NULL});
+        ARRAY_PUSH(&hosts->nodes, (struct host_node){host, total, index[host], NULL, NULL});
         total += index[host];
         index[host] = total - index[host];
     }
@@ -98,11 +100,13 @@ static void make_port(struct hosts *hosts, uint32_t host, uint32_t port)
     hosts->port_hosts[index] = host;
 }
 
-static void attach(struct hosts *hosts, const struct host_node *node)
+static void attach(struct hosts *hosts, struct host_node *node)
 {
+    node->script = host_script_new(hosts, node);
+
     struct engine_node attached = {
-        .step = hosts->kind->step,
-        .state = node->state,
+        .step = node->script ? host_script_step : hosts->kind->step,
+        .state = node->script ? node->script : node->state,
         .links = hosts->links + node->first_port_index,
     };
 
@@ -126,6 +130,7 @@ struct hosts *hosts_new(const struct host_setup *setup, struct engine *engine)
 
     uint32_t port_count = lay_out(hosts);
 
+    hosts->port_count = port_count;
     hosts->ports = memory_zeroed(port_count, sizeof(*hosts->ports));
     hosts->links = memory_zeroed(port_count, sizeof(*hosts->links));
     hosts->port_hosts = memory_zeroed(port_count, sizeof(*hosts->port_hosts));
@@ -140,8 +145,10 @@ struct hosts *hosts_new(const struct host_setup *setup, struct engine *engine)
 
 void hosts_free(struct hosts *hosts)
 {
-    for (size_t i = 0; i < hosts->nodes.count; i++)
+    for (size_t i = 0; i < hosts->nodes.count; i++) {
         hosts->kind->destroy(hosts->nodes.items[i].state);
+        host_script_free(hosts->nodes.items[i].script);
+    }
     free(hosts->ledger.jobs);
     free(hosts->ledger.finished.items);
     free(hosts->nodes.items);
@@ -169,6 +176,15 @@ void hosts_describe_waits(const struct hosts *hosts, struct warnings *waits, siz
 {
     for (size_t i = 0; i < hosts->nodes.count && waits->lines.count < limit; i++)
         hosts->kind->describe_waits(hosts->nodes.items[i].state, waits, limit);
+}
+
+uint32_t hosts_paused_ports(const struct hosts *hosts)
+{
+    uint32_t count = 0;
+
+    for (uint32_t port = 0; port < hosts->port_count; port++)
+        count += hosts->ports[port].pause.paused != 0;
+    return count;
 }
 
 void hosts_release(struct hosts *hosts, uint32_t job)

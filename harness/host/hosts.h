@@ -7,6 +7,7 @@
 
 #include "base/engine.h"
 #include "host/host_port.h"
+#include "routing/timeline.h"
 #include "workload/recording.h"
 #include "workload/workload.h"
 
@@ -23,6 +24,7 @@ struct host_setup {
     struct switch_tables *const *tables; /* by switch, in the order of their ids */
     const struct workload *workload;
     const struct host_seat *seats;
+    const struct timeline *timeline;
     const bool *tapped; /* by node of the topology; NULL for none */
 
     /* For frames; `recording` is NULL otherwise. */
@@ -36,6 +38,8 @@ struct hosts {
     const struct host_setup *setup;
     struct engine *engine;
     struct ledger ledger;
+    uint64_t pause_frames; /* that storms have sent */
+    uint32_t port_count;
     ARRAY(struct host_node) nodes;
     struct host_port *ports;    /* those of one node lie together */
     struct link_end *links;     /* beside `ports` */
@@ -48,6 +52,7 @@ struct host_node {
     uint32_t first_port_index;
     uint32_t port_count;
     void *state;
+    struct host_script *script; /* or NULL */
 };
 
 /* What differs between RoCE hosts and frame players. */
@@ -83,6 +88,7 @@ const struct program_port *hosts_facing_port(const struct host_setup *setup, uin
 
 bool hosts_have_timer(const struct hosts *hosts);
 void hosts_describe_waits(const struct hosts *hosts, struct warnings *waits, size_t limit);
+uint32_t hosts_paused_ports(const struct hosts *hosts);
 void hosts_release(struct hosts *hosts, uint32_t job);
 void hosts_read_port(const struct hosts *hosts, uint32_t host, uint32_t port,
                      struct port_counters *counters);

@@ -1,5 +1,18 @@
 #include "run/conductor.h"
 
+static time_ps longest_watchdog(const struct run_setup *setup)
+{
+    time_ps longest = 0;
+
+    for (uint32_t i = 0; i < setup->switch_count; i++) {
+        const struct program *program = setup->tables[i]->program;
+
+        for (size_t profile = 0; profile < program->profiles.count; profile++)
+            longest = time_max(longest, program->profiles.items[profile].watchdog_ps);
+    }
+    return longest;
+}
+
 /*
  * Where nothing moves for two whole pauses of the slowest link, nothing is about to. Background
  * traffic can hold a queue up for longer, so with it the run waits as long as a NIC would.
@@ -16,21 +29,39 @@ static time_ps quiet_time(const struct run_setup *setup)
             slowest_bps = topology->ports[i].rate_bps;
         quiet = time_max(quiet, 2 * topology->ports[i].delay_ps);
     }
+    for (size_t i = 0; i < setup->timeline.changes.count; i++)
+        if (setup->timeline.changes.items[i].rate_bps < slowest_bps)
+            slowest_bps = setup->timeline.changes.items[i].rate_bps;
     for (uint32_t node = topology->host_count; node < topology->node_count; node++)
         quiet = time_max(quiet, 2 * topology->nodes[node].latency_ps);
     quiet += time_for_bytes((uint64_t)2 * PFC_MAX_QUANTA * PFC_QUANTUM_BYTES, slowest_bps);
     for (size_t job = 0; job < setup->workload.jobs.count; job++)
         if (setup->workload.jobs.items[job]->background)
             quiet = time_max(quiet, time_min(nic->timeout_ps, TIME_MAX / 8) * 8);
-    return time_min(quiet, TIME_MAX);
+    return time_min(quiet + longest_watchdog(setup), TIME_MAX);
+}
+
+/* Until then, something may yet happen that sets a stuck run going. */
+static time_ps last_scripted_time(const struct run_setup *setup)
+{
+    const struct routing_spec *routing = &setup->request->scenario->routing;
+    size_t count = setup->timeline.changes.count;
+
+    return count ? setup->timeline.changes.items[count - 1].at_ps + routing->detection_ps +
+                       routing->controller_delay_ps
+                 : 0;
 }
 
 bool conductor_start(struct conductor *conductor, const struct run_setup *setup,
-                     const struct engine_hooks *hooks, struct error *error)
+                     const struct engine_hooks *hooks, const struct probe *probe,
+                     struct error *error)
 {
     const struct run_request *request = setup->request;
 
-    *conductor = (struct conductor){.setup = setup, .quiet_ps = quiet_time(setup)};
+    *conductor = (struct conductor){.setup = setup, .probe = *probe, .quiet_ps = quiet_time(setup)};
+    conductor->next_stall_check = last_scripted_time(setup) + conductor->quiet_ps;
+    samples_start(&conductor->samples, setup);
+    event_log_start(&conductor->events, setup);
     engine_init(&conductor->engine, request->seed, hooks);
     conductor->engine.window_ps = setup->window_ps;
     conductor->hosts = hosts_new(&setup->hosts, &conductor->engine);
@@ -108,30 +139,62 @@ static enum run_status judge(struct conductor *conductor, int64_t unfinished, ti
     return conductor_report_progress(conductor) ? RUN_GOING : RUN_INTERRUPTED;
 }
 
+/* A window is cut short where a look is due, which changes nothing in the run. */
+static bool look_at_fabric(struct conductor *conductor)
+{
+    time_ps now = conductor->engine.now;
+
+    if (now == conductor->samples.next_at) {
+        struct fabric_sample sample = fabric_sample_now(conductor->hosts, &conductor->probe);
+
+        samples_add(&conductor->samples, sample);
+        event_log_watch(&conductor->events, &sample);
+    }
+    return now != event_log_next(&conductor->events) ||
+           event_log_turn(&conductor->events, conductor->hosts, &conductor->probe,
+                          &conductor->samples, &conductor->failure);
+}
+
 time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere)
 {
     struct engine *engine = &conductor->engine;
     struct ledger *ledger = &conductor->hosts->ledger;
     time_ps limit = time_limit(conductor);
 
-    message_log_add(&conductor->log, ledger->finished.items, ledger->finished.count);
-    ledger->finished.count = 0;
-    if (ledger->phase_ended)
-        end_phases(conductor);
-    conductor->last_move = time_max(engine->last_move, elsewhere.last_move);
-
-    time_ps next = time_min(engine_next(engine), elsewhere.next);
-
-    conductor->status =
-        judge(conductor, engine->out.unfinished + elsewhere.unfinished, next, limit);
-    if (conductor->status != RUN_GOING)
+    if (!look_at_fabric(conductor)) {
+        conductor->status = RUN_FAILED;
         return TIME_NEVER;
-    return time_min(engine_window_end(engine, next), limit);
+    }
+    conductor->last_move = time_max(engine->last_move, elsewhere.last_move);
+    if (engine->now >= conductor->window_end) {
+        message_log_add(&conductor->log, ledger->finished.items, ledger->finished.count);
+        ledger->finished.count = 0;
+        if (ledger->phase_ended)
+            end_phases(conductor);
+
+        time_ps next = time_min(engine_next(engine), elsewhere.next);
+
+        conductor->status =
+            judge(conductor, engine->out.unfinished + elsewhere.unfinished, next, limit);
+        if (conductor->status != RUN_GOING)
+            return TIME_NEVER;
+        conductor->window_end = time_min(engine_window_end(engine, next), limit);
+    }
+    return time_min(conductor->window_end,
+                    time_min(conductor->samples.next_at, event_log_next(&conductor->events)));
 }
 
 bool conductor_finish(struct conductor *conductor, struct error *error)
 {
-    return table_file_close(&conductor->log.table, error) && taps_close(&conductor->taps, error);
+    if (conductor->status == RUN_FAILED) {
+        *error = conductor->failure;
+        return false;
+    }
+    if (conductor->samples.next_at != TIME_NEVER)
+        samples_add(&conductor->samples, fabric_sample_now(conductor->hosts, &conductor->probe));
+    return event_log_turn(&conductor->events, conductor->hosts, &conductor->probe, NULL, error) &&
+           samples_write(&conductor->samples, conductor->setup->request->folder, error) &&
+           table_file_close(&conductor->log.table, error) && taps_close(&conductor->taps, error);
 }
 
 void conductor_free(struct conductor *conductor)
@@ -141,6 +204,8 @@ void conductor_free(struct conductor *conductor)
     for (size_t job = 0; job < conductor->setup->workload.jobs.count; job++)
         free(conductor->phases[job].times.items);
     free(conductor->phases);
+    free(conductor->samples.kept.items);
+    event_log_free(&conductor->events);
     taps_close(&conductor->taps, &ignored);
     message_log_free(&conductor->log);
     hosts_free(conductor->hosts);

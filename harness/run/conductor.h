@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "run/event_log.h"
 #include "run/message_log.h"
 #include "run/taps.h"
 
@@ -14,6 +15,7 @@ enum run_status {
     RUN_STALLED,
     RUN_TIME_LIMIT,
     RUN_INTERRUPTED,
+    RUN_FAILED, /* the switches could not be read */
 };
 
 /* The sum of what the engines that hold no hosts have to say at a window's end. */
@@ -34,8 +36,13 @@ struct conductor {
     struct hosts *hosts;
     struct message_log log;
     struct taps taps;
+    struct probe probe;
+    struct samples samples;
+    struct event_log events;
+    struct error failure;
     struct job_phases *phases; /* by job */
     enum run_status status;
+    time_ps window_end;
     time_ps last_move;
     time_ps quiet_ps; /* how long nothing may move before a stall is suspected */
     time_ps next_stall_check;
@@ -44,11 +51,13 @@ struct conductor {
 
 /* The conductor is to be freed also when this fails. */
 bool conductor_start(struct conductor *conductor, const struct run_setup *setup,
-                     const struct engine_hooks *hooks, struct error *error);
-/* The end of the next window to run, or TIME_NEVER once `status` says why the run is over. */
+                     const struct engine_hooks *hooks, const struct probe *probe,
+                     struct error *error);
+/* How far to run next, which is within one window, or TIME_NEVER once `status` says why the run is
+ * over. */
 time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere);
 /* False if the run is to stop. conductor_next() does this too. */
 bool conductor_report_progress(const struct conductor *conductor);
-/* Closes the files that the run has been writing. */
+/* Takes the last look at the fabric, and closes the files that the run has been writing. */
 bool conductor_finish(struct conductor *conductor, struct error *error);
 void conductor_free(struct conductor *conductor);

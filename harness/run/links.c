@@ -79,16 +79,10 @@ static void note_switch(struct survey *survey, uint32_t node,
 {
     struct switch_totals *sum = &survey->totals->switches;
 
-    sum->data_hops += counters->totals.data_hops;
-    sum->path_choices += counters->totals.path_choices;
-    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++) {
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         if (sum->lossless_drops[reason] == 0)
             survey->totals->first_lossless_drop[reason] = node;
-        sum->drops[reason] += counters->totals.drops[reason];
-        sum->lossless_drops[reason] += counters->totals.lossless_drops[reason];
-    }
-    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS; i++)
-        sum->policy[i] += counters->totals.policy[i];
+    switch_totals_add(sum, &counters->totals);
     for (uint32_t port = 0; port < counters->port_count; port++)
         note_port(survey, node, port, &counters->ports[port]);
     if (survey->topology->nodes[node].tier == 1)
@@ -125,8 +119,8 @@ static bool write_table(const struct survey *survey, const char *folder, time_ps
     return table_file_close(&table, error) && opened;
 }
 
-static bool visit_nodes(struct survey *survey, const struct hosts *hosts,
-                        const struct counter_source *source, struct error *error)
+static bool visit_nodes(struct survey *survey, const struct hosts *hosts, const struct probe *probe,
+                        struct error *error)
 {
     const struct topology *topology = survey->topology;
 
@@ -141,7 +135,7 @@ static bool visit_nodes(struct survey *survey, const struct hosts *hosts,
     for (uint32_t node = topology->host_count; node < topology->node_count; node++) {
         struct switch_counters counters;
 
-        if (!source->read(source->context, node, &counters, error))
+        if (!probe->read(probe->context, node, &counters, error))
             return false;
         note_switch(survey, node, &counters);
         free(counters.ports);
@@ -149,17 +143,17 @@ static bool visit_nodes(struct survey *survey, const struct hosts *hosts,
     return true;
 }
 
-bool links_survey(const struct conductor *conductor, const struct counter_source *source,
-                  time_ps duration, struct fabric_totals *totals, struct error *error)
+bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
+                  struct error *error)
 {
     const char *folder = conductor->setup->request->folder;
     struct survey survey = {.topology = conductor->setup->topology, .totals = totals};
 
-    *totals = (struct fabric_totals){0};
+    *totals = (struct fabric_totals){.pause_frames = conductor->hosts->pause_frames};
     if (folder)
         survey.rows = memory_zeroed(survey.topology->port_count, sizeof(*survey.rows));
 
-    bool done = visit_nodes(&survey, conductor->hosts, source, error) &&
+    bool done = visit_nodes(&survey, conductor->hosts, &conductor->probe, error) &&
                 (!survey.rows || write_table(&survey, folder, duration, error));
 
     free(survey.rows);

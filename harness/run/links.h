@@ -3,13 +3,6 @@
 
 #include "run/conductor.h"
 
-/* Gives one switch's counters as the run ended. The caller frees their ports. */
-struct counter_source {
-    void *context;
-    bool (*read)(void *context, uint32_t node, struct switch_counters *counters,
-                 struct error *error);
-};
-
 /* A port that was paused, with packets waiting, as the run ended. */
 struct blocked_port {
     uint32_t node;
@@ -30,5 +23,5 @@ struct fabric_totals {
 };
 
 /* Queue depths are averaged over `duration`. The caller frees `blocked`, also on failure. */
-bool links_survey(const struct conductor *conductor, const struct counter_source *source,
-                  time_ps duration, struct fabric_totals *totals, struct error *error);
+bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
+                  struct error *error);

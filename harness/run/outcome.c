@@ -118,6 +118,8 @@ static void add_packets(json_t *run, const struct ledger *ledger,
                                   "reordered", json_count(ledger->reordered), "retransmitted",
                                   json_count(ledger->retransmitted), "data_hops",
                                   json_count(totals->switches.data_hops)));
+    json_object_set_new(json_object_get(run, "packets"), "trimmed",
+                        json_count(totals->switches.trimmed));
     json_object_set_new(run, "drops", drops_to_json(totals->switches.drops));
     json_object_set_new(run, "peak_queue_bytes", json_count(totals->peak_queue_bytes));
     json_object_set_new(run, "pause_frames", json_count(totals->pause_frames));
@@ -200,19 +202,19 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
     add_packets(run, ledger, totals);
     add_routing(run, setup, totals);
     add_work(run, conductor);
+    json_object_set_new(run, "events", event_log_to_json(&conductor->events));
     json_object_set_new(run, "warnings", warnings_json(conductor, totals, cycle));
     free(cycle);
     return run;
 }
 
-json_t *outcome_build(struct conductor *conductor, const struct counter_source *source,
-                      struct error *error)
+json_t *outcome_build(struct conductor *conductor, struct error *error)
 {
     struct fabric_totals totals = {0};
     json_t *run = NULL;
 
     if (conductor_finish(conductor, error) &&
-        links_survey(conductor, source, completion_time(conductor), &totals, error))
+        links_survey(conductor, completion_time(conductor), &totals, error))
         run = make_run(conductor, &totals);
     free(totals.blocked.items);
     return run;

@@ -4,5 +4,4 @@
 #include "run/links.h"
 
 /* Closes the run's files, writes links.csv, and returns the run's result less its `cost`. */
-json_t *outcome_build(struct conductor *conductor, const struct counter_source *source,
-                      struct error *error);
+json_t *outcome_build(struct conductor *conductor, struct error *error);

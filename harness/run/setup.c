@@ -89,6 +89,7 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
     *setup = (struct run_setup){.request = request, .topology = topology};
     if (!run_check(request->scenario, error) ||
         !(frames ? check_frame_times(request, error) : build_jobs(setup, error)) ||
+        !timeline_build(&setup->timeline, request->scenario, topology, error) ||
         !build_tables(setup, error))
         return false;
     setup->seats = hosts_seat(topology, &setup->workload, error);
@@ -102,6 +103,7 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
         .tables = setup->tables,
         .workload = &setup->workload,
         .seats = setup->seats,
+        .timeline = &setup->timeline,
         .tapped = setup->tapped,
         .recording = frames ? request->recording : NULL,
         .placement = request->placement,
@@ -117,6 +119,7 @@ void setup_free(struct run_setup *setup)
     free(setup->tables);
     workload_free(&setup->workload);
     free(setup->ideals);
+    timeline_free(&setup->timeline);
     free(setup->seats);
     free(setup->tapped);
     warnings_free(&setup->warnings);

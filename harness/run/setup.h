@@ -16,6 +16,7 @@ struct run_setup {
     struct job_ideal *ideals; /* by job */
     struct job_ideal ideal;
     bool endless; /* it has only background traffic, and runs until its time limit */
+    struct timeline timeline;
     struct host_seat *seats;
     bool *tapped; /* by node */
     struct host_setup hosts;

@@ -60,6 +60,17 @@ static bool read_counters(void *context, uint32_t node, struct switch_counters *
     return true;
 }
 
+static void read_gauges(void *context, struct switch_gauge *sum)
+{
+    const struct virtual_fabric *fabric = context;
+
+    for (uint32_t i = 0; i < fabric->setup.switch_count; i++) {
+        struct switch_gauge gauge = switch_read_gauge(fabric->switches[i]);
+
+        switch_gauge_add(sum, &gauge);
+    }
+}
+
 static json_t *run_fabric(struct virtual_fabric *fabric, struct error *error)
 {
     const struct elsewhere nothing = {.next = TIME_NEVER};
@@ -69,7 +80,7 @@ static json_t *run_fabric(struct virtual_fabric *fabric, struct error *error)
     for (time_ps until; (until = conductor_next(conductor, nothing)) != TIME_NEVER;)
         engine_run(&conductor->engine, until);
 
-    json_t *run = outcome_build(conductor, &(struct counter_source){fabric, read_counters}, error);
+    json_t *run = outcome_build(conductor, error);
 
     for (uint32_t i = 0; i < fabric->setup.switch_count; i++)
         switch_free(fabric->switches[i]);
@@ -82,10 +93,11 @@ json_t *virtual_run(const struct run_request *request, struct error *error)
 {
     struct virtual_fabric fabric = {0};
     struct engine_hooks hooks = {.context = &fabric, .tap = tap};
+    struct probe probe = {&fabric, read_gauges, read_counters};
     json_t *run = NULL;
 
     if (setup_build(&fabric.setup, request, error)) {
-        if (conductor_start(&fabric.conductor, &fabric.setup, &hooks, error))
+        if (conductor_start(&fabric.conductor, &fabric.setup, &hooks, &probe, error))
             run = run_fabric(&fabric, error);
         conductor_free(&fabric.conductor);
     }

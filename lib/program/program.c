@@ -60,6 +60,9 @@ static bool check_profile(const struct program *program, size_t index, struct er
         return BAD_INPUT(error, "an alpha shift is not between -10 and 10");
     if (profile->ecn_min_bytes > profile->ecn_max_bytes || profile->ecn_max_bytes > MAX_BYTES)
         return BAD_INPUT(error, "ecn_min_bytes is more than ecn_max_bytes, or that is too large");
+    if (profile->watchdog_ps < 0 || profile->watchdog_ps > TIME_MAX ||
+        profile->watchdog_restore_ps < 0 || profile->watchdog_restore_ps > TIME_MAX)
+        return BAD_INPUT(error, "a watchdog time is out of range");
     return (profile->ecn_probability >= 0 && profile->ecn_probability <= 1) ||
            BAD_INPUT(error, "ecn_probability is not between 0 and 1");
 }
@@ -126,6 +129,35 @@ static bool check_rule(const struct program *program, size_t index, struct error
     return has_port(program, rule->port, error);
 }
 
+static bool check_event(const struct program *program, size_t index, struct error *error)
+{
+    const struct port_event *event = &program->events.items[index];
+
+    if (event->at_ps < (index ? event[-1].at_ps : 0) || event->at_ps > TIME_MAX ||
+        event->detection_ps < 0 || event->detection_ps > TIME_MAX)
+        return BAD_INPUT(error, "a time is out of range or out of order");
+    if (event->rate_bps && event->rate_bps < RATE_MIN_BPS)
+        return BAD_INPUT(error, "rate_bps is less than 1kbps");
+    if (!(event->loss_in >= 0 && event->loss_in <= 1 && event->loss_out >= 0 &&
+          event->loss_out <= 1))
+        return BAD_INPUT(error, "a loss is not between 0 and 1");
+    return has_port(program, event->port, error);
+}
+
+static bool check_update(const struct program *program, size_t index, struct error *error)
+{
+    const struct program_update *update = &program->updates.items[index];
+
+    if (update->at_ps < (index ? update[-1].at_ps : 0) || update->at_ps > TIME_MAX)
+        return BAD_INPUT(error, "at_ps is out of range or out of order");
+    if (update->program->ports.count != program->ports.count)
+        return BAD_INPUT(error, "it has another number of ports");
+    for (size_t port = 0; port < program->ports.count; port++)
+        if (update->program->ports.items[port].rate_bps > program->ports.items[port].rate_bps)
+            return BAD_INPUT(error, "it makes port %zu faster", port);
+    return true;
+}
+
 static bool check_each(const struct program *program, const char *name, size_t count,
                        bool (*check)(const struct program *, size_t, struct error *),
                        struct error *error)
@@ -178,8 +210,8 @@ static bool check_policy(const struct program *program, struct error *error)
         return BAD_INPUT(error, "needs a policy, with at most %d parameters", MAX_PARAMETERS);
     if (!(gap_ps >= 0 && gap_ps <= (double)TIME_MAX))
         return BAD_INPUT(error, "flowlet_gap is not a time in picoseconds");
-    if (!(entries >= 1 && entries <= MAX_FLOWLET_ENTRIES) || frexp(entries, &exponent) != 0.5)
-        return BAD_INPUT(error, "flowlet_entries is not a power of two up to %d",
+    if (!(entries >= 4 && entries <= MAX_FLOWLET_ENTRIES) || frexp(entries, &exponent) != 0.5)
+        return BAD_INPUT(error, "flowlet_entries is not a power of two from 4 to %d",
                          MAX_FLOWLET_ENTRIES);
     return program->hash_function <= HASH_CRC32 || BAD_INPUT(error, "has an unknown hash function");
 }
@@ -207,16 +239,16 @@ bool program_check(const struct program *program, struct error *error)
         check_each(program, "groups", program->groups.count, check_group, error) &&
         check_each(program, "routes", program->routes.count, check_route, error) &&
         check_each(program, "rules", program->rules.count, check_rule, error) &&
+        check_each(program, "events", program->events.count, check_event, error) &&
+        check_each(program, "updates", program->updates.count, check_update, error) &&
         prefixes_are_unique(program, error))
         return true;
     error_prefix(error, "%.80s: ", program->name);
     return false;
 }
 
-void program_free(struct program *program)
+static void free_tables(struct program *program)
 {
-    if (!program)
-        return;
     for (size_t i = 0; i < program->parameters.count; i++)
         free(program->parameters.items[i].name);
     for (size_t i = 0; i < program->ports.count; i++)
@@ -231,4 +263,16 @@ void program_free(struct program *program)
     free(program->routes.items);
     free(program->rules.items);
     free(program);
+}
+
+void program_free(struct program *program)
+{
+    if (!program)
+        return;
+    for (size_t i = 0; i < program->updates.count; i++)
+        if (program->updates.items[i].program)
+            free_tables(program->updates.items[i].program);
+    free(program->updates.items);
+    free(program->events.items);
+    free_tables(program);
 }

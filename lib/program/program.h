@@ -31,6 +31,9 @@ struct port_profile {
     uint64_t ecn_min_bytes;
     uint64_t ecn_max_bytes;
     double ecn_probability;
+    bool trimming;       /* a lossy queue with no room trims a RoCE packet rather than drop it */
+    time_ps watchdog_ps; /* 0 for no PFC watchdog */
+    time_ps watchdog_restore_ps;
 };
 
 struct program_port {
@@ -76,6 +79,30 @@ struct flow_rule {
     uint16_t port;
 };
 
+static inline bool flow_rules_are_equal(const struct flow_rule *a, const struct flow_rule *b)
+{
+    return a->source == b->source && a->destination == b->destination &&
+           a->source_port == b->source_port && a->destination_port == b->destination_port &&
+           a->protocol == b->protocol && a->port == b->port;
+}
+
+/* The condition of a port's link from `at_ps` on. */
+struct port_event {
+    time_ps at_ps;
+    uint16_t port;
+    bool carrier;
+    time_ps detection_ps; /* how long a change of carrier lasts before the switch acts on it */
+    uint64_t rate_bps;    /* if less than the port's own; 0 for that */
+    double loss_in;       /* the shares of frames that it loses */
+    double loss_out;
+};
+
+/* A program that takes over at a fabric time. It has the same ports, and no events or updates. */
+struct program_update {
+    time_ps at_ps;
+    struct program *program;
+};
+
 enum hash_function {
     HASH_MIX,   /* non-linear, so that tiers choose independently */
     HASH_CRC32, /* linear: it polarises, even with another seed on each tier */
@@ -103,6 +130,9 @@ struct program {
     ARRAY(struct program_group) groups;
     ARRAY(struct program_route) routes;
     ARRAY(struct flow_rule) rules;
+    /* What is to happen to the switch, each in time order. */
+    ARRAY(struct port_event) events;
+    ARRAY(struct program_update) updates;
 };
 
 /* Checks every index and range, so that a switch can trust them. The policy's name is not checked.

@@ -20,6 +20,8 @@ static const struct field program_fields[] = {
     {.name = "groups"},
     {.name = "routes"},
     {.name = "rules"},
+    {.name = "events"},
+    {.name = "updates"},
     {0},
 };
 
@@ -35,6 +37,9 @@ static const struct field profile_fields[] = {
     {FIELD(port_profile, ecn_min_bytes, FIELD_SIZE)},
     {FIELD(port_profile, ecn_max_bytes, FIELD_SIZE)},
     {FIELD(port_profile, ecn_probability, FIELD_REAL)},
+    {FIELD(port_profile, trimming, FIELD_FLAG)},
+    {FIELD(port_profile, watchdog_ps, FIELD_TIME)},
+    {FIELD(port_profile, watchdog_restore_ps, FIELD_TIME)},
     {0},
 };
 
@@ -75,6 +80,23 @@ static const struct field rule_fields[] = {
     {0},
 };
 
+static const struct field event_fields[] = {
+    {FIELD(port_event, at_ps, FIELD_TIME), .is_needed = true},
+    {FIELD(port_event, port, FIELD_COUNT), .is_needed = true},
+    {FIELD(port_event, carrier, FIELD_FLAG)},
+    {FIELD(port_event, detection_ps, FIELD_TIME)},
+    {FIELD(port_event, rate_bps, FIELD_RATE)},
+    {FIELD(port_event, loss_in, FIELD_REAL)},
+    {FIELD(port_event, loss_out, FIELD_REAL)},
+    {0},
+};
+
+static const struct field update_fields[] = {
+    {FIELD(program_update, at_ps, FIELD_TIME), .is_needed = true},
+    {.name = "program", .is_needed = true},
+    {0},
+};
+
 static json_t *list_to_json(const struct field *fields, const void *items, size_t count,
                             size_t size)
 {
@@ -99,7 +121,7 @@ static json_t *group_to_json(const struct program *program, struct program_group
     return list;
 }
 
-json_t *program_to_json(const struct program *program)
+static json_t *tables_to_json(const struct program *program)
 {
     json_t *json = fields_to_json(program_fields, program);
     json_t *parameters = json_object();
@@ -124,6 +146,24 @@ json_t *program_to_json(const struct program *program)
     json_object_set_new(json, "rules",
                         list_to_json(rule_fields, program->rules.items, program->rules.count,
                                      sizeof(struct flow_rule)));
+    return json;
+}
+
+json_t *program_to_json(const struct program *program)
+{
+    json_t *json = tables_to_json(program);
+    json_t *updates = json_array();
+
+    for (size_t i = 0; i < program->updates.count; i++) {
+        json_t *update = fields_to_json(update_fields, &program->updates.items[i]);
+
+        json_object_set_new(update, "program", tables_to_json(program->updates.items[i].program));
+        json_array_append_new(updates, update);
+    }
+    json_object_set_new(json, "events",
+                        list_to_json(event_fields, program->events.items, program->events.count,
+                                     sizeof(struct port_event)));
+    json_object_set_new(json, "updates", updates);
     return json;
 }
 
@@ -231,6 +271,28 @@ static bool read_rule(struct program *program, const json_t *json, struct error 
                             error);
 }
 
+static bool read_event(struct program *program, const json_t *json, struct error *error)
+{
+    ARRAY_PUSH(&program->events, (struct port_event){.carrier = true});
+    return fields_from_json(event_fields, json, &program->events.items[program->events.count - 1],
+                            error);
+}
+
+static bool read_update(struct program *program, const json_t *json, struct error *error)
+{
+    const json_t *next = json_object_get(json, "program");
+    struct program_update update = {0};
+
+    if (!fields_from_json(update_fields, json, &update, error))
+        return false;
+    if (json_object_get(next, "events") || json_object_get(next, "updates"))
+        return BAD_INPUT(error, "an update has no events or updates of its own");
+    update.program = program_from_json(next, error);
+    if (update.program)
+        ARRAY_PUSH(&program->updates, update);
+    return update.program;
+}
+
 static void default_parameter(struct program *program, const json_t *json, const char *name,
                               double value)
 {
@@ -265,7 +327,9 @@ static bool read_program(struct program *program, const json_t *json, struct err
         !read_each(program, json_object_get(json, "profiles"), "profiles", read_profile, error) ||
         !read_each(program, json_object_get(json, "groups"), "groups", read_group, error) ||
         !read_each(program, json_object_get(json, "routes"), "routes", read_route, error) ||
-        !read_each(program, json_object_get(json, "rules"), "rules", read_rule, error)) {
+        !read_each(program, json_object_get(json, "rules"), "rules", read_rule, error) ||
+        !read_each(program, json_object_get(json, "events"), "events", read_event, error) ||
+        !read_each(program, json_object_get(json, "updates"), "updates", read_update, error)) {
         error_prefix(error,
                      "%.80s: ", program->name && *program->name ? program->name : "a program");
         return false;

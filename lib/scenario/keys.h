@@ -79,6 +79,8 @@ extern const struct key switch_keys[];
 extern const struct key routing_keys[];
 extern const struct key nic_keys[];
 extern const struct key workload_keys[];
+extern const struct key event_keys[];
+extern const struct value_type events_type;    /* the scenario's `events` */
 extern const struct value_type workloads_type; /* the scenario's `workloads` */
 
 /* Checks the fabric's keys against each other, and reads its file if it has one. */

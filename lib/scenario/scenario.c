@@ -16,6 +16,7 @@ static const struct key scenario_keys[] = {
     {"routing", &section_type, AT(routing), .keys = routing_keys},
     {"nic", &section_type, AT(nic), .keys = nic_keys},
     {"workload", &workloads_type, 0, .keys = workload_keys},
+    {"events", &events_type, 0, .keys = event_keys, .fallback = "[]"},
     {"time_limit", &time_type, AT(time_limit_ps), .min = 1, .fallback = "none",
      .help = "The fabric time at which a run is stopped."},
     {0},

@@ -67,6 +67,8 @@ struct pfc_spec {
     uint64_t headroom_bytes; /* or BYTES_DERIVED */
     uint8_t priorities;      /* a bit for each */
     int8_t alpha_shift;
+    time_ps watchdog_ps;         /* TIME_NEVER for none */
+    time_ps watchdog_restore_ps; /* TIME_NEVER for the same */
 };
 
 struct ecn_spec {
@@ -88,6 +90,7 @@ struct switch_spec {
     struct pfc_spec pfc;
     struct ecn_spec ecn;
     int8_t lossy_alpha_shift;
+    bool trimming;
     uint32_t trust; /* an enum trust */
     uint8_t dscp_priority[DSCP_COUNT];
     uint8_t strict; /* a bit for each priority */
@@ -101,6 +104,8 @@ struct routing_spec {
     uint32_t flowlet_entries;
     uint32_t hash_function; /* an enum hash_function */
     bool shared_seed;
+    time_ps detection_ps;
+    time_ps controller_delay_ps;
 };
 
 /* Hosts by number, in the order written. Empty when the key was left out. */
@@ -143,6 +148,31 @@ struct workload_spec {
     double load; /* Poisson traffic, as a share of each sender's link rate */
 };
 
+enum event_state {
+    EVENT_DOWN,
+    EVENT_UP,
+    EVENT_FLAP,
+    EVENT_STORM,
+    EVENT_NO_STATE, /* it sets a rate or a loss */
+};
+
+#define EVENT_ALL_CABLES UINT32_MAX
+
+/* One entry of `events`. It has one of `link`, `switch_name` and `host`. */
+struct event_spec {
+    time_ps at_ps;
+    time_ps duration_ps; /* TIME_NEVER for good */
+    time_ps period_ps;
+    char *link[2];
+    char *switch_name;
+    char *host;
+    uint32_t cable;
+    uint32_t state;    /* an enum event_state */
+    uint64_t rate_bps; /* or 0 */
+    double loss;       /* or -1 */
+};
+
+#define SCENARIO_MAX_EVENTS 1024
 #define SCENARIO_MAX_WORKLOADS 4096
 
 struct scenario {
@@ -152,6 +182,7 @@ struct scenario {
     struct routing_spec routing;
     struct nic_spec nic;
     ARRAY(struct workload_spec) workloads;
+    ARRAY(struct event_spec) events;
     time_ps time_limit_ps;     /* TIME_NEVER when there is none */
     struct document *document; /* what was written, and where */
 };

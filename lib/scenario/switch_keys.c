@@ -109,6 +109,12 @@ static void derive_headroom(const struct scenario *scenario, void *section)
     ((struct switch_spec *)section)->pfc.headroom_bytes = BYTES_DERIVED;
 }
 
+static void derive_restore(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    ((struct switch_spec *)section)->pfc.watchdog_restore_ps = TIME_NEVER;
+}
+
 static const struct key pfc_keys[] = {
     {"enabled", &flag_type, AT(pfc.enabled), .fallback = "true",
      .help = "Without PFC every priority is lossy."},
@@ -119,6 +125,11 @@ static const struct key pfc_keys[] = {
     {"headroom", &size_type, AT(pfc.headroom_bytes), 0, MAX_BUFFER_BYTES,
      .automatic = "from each port's rate and delay", .derive = derive_headroom,
      .help = "Room for what arrives after a pause, for each port and lossless priority."},
+    {"watchdog", &time_type, AT(pfc.watchdog_ps), PS_PER_US, 1000 * PS_PER_S, .fallback = "none",
+     .help = "A queue that is paused for this long without a break drops its packets."},
+    {"watchdog_restore", &time_type, AT(pfc.watchdog_restore_ps), PS_PER_US, 1000 * PS_PER_S,
+     .automatic = "the same as `watchdog`", .derive = derive_restore,
+     .help = "It works again once no pause has come for this long."},
     {0},
 };
 
@@ -216,6 +227,8 @@ const struct key switch_keys[] = {
     {"ecn", &section_type, 0, .keys = ecn_keys},
     {"lossy_alpha", &alpha_type, AT(lossy_alpha_shift), .fallback = "1",
      .help = "A lossy queue drops when it holds this many times the free pool."},
+    {"trimming", &flag_type, AT(trimming), .fallback = "false",
+     .help = "Instead, a RoCE packet is cut to its headers and sent on with DSCP 48."},
     {"trust", &choice_type, AT(trust),
      .words = (const char *const[]){[TRUST_DSCP] = "dscp", [TRUST_PCP] = "pcp", NULL},
      .fallback = "dscp", .help = "What gives a tagged frame its priority."},

@@ -37,6 +37,27 @@ static inline uint32_t flow_digest_v4(uint32_t source, uint32_t destination, uin
                        destination_port);
 }
 
+#define TRIMMED_DSCP 48
+#define TRIMMED_IP_BYTES (IPV4_BYTES + UDP_BYTES + BTH_BYTES + RETH_BYTES)
+
+/*
+ * Cuts a RoCE data packet over IPv4 to its headers, and says whether it was one. Its UDP length
+ * stays as it was, which is how a trimmed frame is known; the packet keeps that in its `trail`.
+ */
+static inline bool packet_trim(struct packet *packet)
+{
+    uint32_t link_bytes = ETHERNET_BYTES + (packet->flags & PACKET_TAGGED ? VLAN_TAG_BYTES : 0);
+
+    if (packet->kind != PACKET_IPV4 || !(packet->flags & PACKET_DATA) || packet->queue_pair == 0 ||
+        packet->length <= link_bytes + TRIMMED_IP_BYTES)
+        return false;
+    packet->trail = packet->length - link_bytes;
+    packet->length = (uint16_t)(link_bytes + TRIMMED_IP_BYTES);
+    packet->tos = (uint8_t)(TRIMMED_DSCP << 2 | (packet->tos & ECN_MASK));
+    packet->flags = (uint8_t)((packet->flags & ~PACKET_TRACED) | PACKET_TRIMMED);
+    return true;
+}
+
 /* frame_parse() and frame_edit() for any frame. */
 void frame_parse_any(struct packet *packet, const uint8_t *frame, uint32_t captured,
                      uint32_t length);
@@ -55,6 +76,7 @@ static inline bool frame_is_plain_roce(const uint8_t *frame, uint32_t captured, 
            load_be32(frame + 12) >> 8 == (ETHERTYPE_IPV4 << 8 | 0x45) &&
            (load_be32(ip + 6) & 0x3fff00ff) == IP_PROTOCOL_UDP &&
            load_be16(ip + IPV4_BYTES + 2) == ROCE_UDP_PORT && load_be16(ip + 2) >= HEADER_BYTES &&
+           load_be16(ip + IPV4_BYTES + 4) + IPV4_BYTES <= load_be16(ip + 2) &&
            load_be16(ip + 2) + (uint32_t)ETHERNET_BYTES <= length && ip[16] < 224 &&
            ipv4_plain_checksum_holds(ip);
 }
@@ -114,7 +136,8 @@ static inline void frame_set_addresses(uint8_t *frame, const struct link_header 
 static inline uint8_t *frame_edit(uint8_t *frame, const struct packet *packet,
                                   const struct link_header *header)
 {
-    if (load_be16(frame + 12) != ETHERTYPE_IPV4 || (packet->flags & PACKET_TAGGED))
+    if (load_be16(frame + 12) != ETHERTYPE_IPV4 ||
+        (packet->flags & (PACKET_TAGGED | PACKET_TRIMMED)))
         return frame_edit_any(frame, packet, header);
     frame_edit_ipv4(frame + ETHERNET_BYTES, packet);
     frame_set_addresses(frame, header);

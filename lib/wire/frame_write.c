@@ -18,6 +18,14 @@ static void edit_ipv6(uint8_t *ip, const struct packet *packet)
     ip[7] = packet->ttl;
 }
 
+static void cut_ipv4(uint8_t *ip, ptrdiff_t length)
+{
+    if (length < load_be16(ip + 2)) {
+        store_be16(ip + 2, (uint16_t)length);
+        ipv4_set_checksum(ip);
+    }
+}
+
 uint8_t *frame_edit_any(uint8_t *frame, const struct packet *packet,
                         const struct link_header *header)
 {
@@ -35,6 +43,8 @@ uint8_t *frame_edit_any(uint8_t *frame, const struct packet *packet,
         frame_edit_ipv4(ip, packet);
     else
         edit_ipv6(ip, packet);
+    if (packet->kind == PACKET_IPV4 && (packet->flags & PACKET_TRIMMED))
+        cut_ipv4(ip, start + packet->length - ip);
     return start;
 }
 
@@ -45,6 +55,15 @@ static void render_pause(uint8_t *body, const struct packet *packet)
     store_be16(body + 2, packet->tos);
     for (size_t priority = 0; priority < PRIORITY_COUNT; priority++)
         store_be16(body + 4 + 2 * priority, packet->quanta[priority]);
+}
+
+static void render_trimmed(uint8_t *ip, const struct packet *packet)
+{
+    uint8_t whole[FRAME_MAX_BYTES] = {0};
+
+    roce_render(whole, packet->trail, packet);
+    cut_ipv4(whole, TRIMMED_IP_BYTES);
+    memcpy(ip, whole, TRIMMED_IP_BYTES);
 }
 
 void frame_render(uint8_t *frame, const struct packet *packet, const struct link_header *header)
@@ -65,6 +84,9 @@ void frame_render(uint8_t *frame, const struct packet *packet, const struct link
         memcpy(body, packet->feedback, FEEDBACK_BYTES);
     } else {
         store_be16(body - 2, ETHERTYPE_IPV4);
-        roce_render(body, (size_t)(frame + packet->length - body), packet);
+        if (packet->flags & PACKET_TRIMMED)
+            render_trimmed(body, packet);
+        else
+            roce_render(body, (size_t)(frame + packet->length - body), packet);
     }
 }

@@ -30,8 +30,11 @@ static void receive(void *context, const struct trunk_prefix *prefix, struct rte
         memcpy(&lane->report, bytes, sizeof(lane->report));
         lane->awaited = false;
     } else {
-        taps_write_frame(&lane->lanes->conductor->taps, prefix->node, bytes, mbuf->data_len,
-                         prefix->time);
+        struct conductor *conductor = lane->lanes->conductor;
+
+        /* A frame for a host comes a link's delay ahead of its time, which may never be reached. */
+        if (prefix->time < conductor->setup->request->scenario->time_limit_ps)
+            taps_write_frame(&conductor->taps, prefix->node, bytes, mbuf->data_len, prefix->time);
         if (prefix->kind == TRUNK_FRAME)
             take_frame(lane->lanes, prefix, bytes, mbuf->data_len);
     }

@@ -26,7 +26,7 @@ void lanes_close(struct lanes *lanes);
 
 /* An engine's `export`, whose context is the lanes. */
 void lanes_export(void *context, uint32_t node, const struct timed_packet *packets, size_t count);
-/* Lets each lcore that has work before `until` run. TRUNK_GOODBYE goes to all. */
+/* Lets each lcore that has work before `until` run. The other kinds go to all. */
 void lanes_grant(struct lanes *lanes, enum trunk_kind kind, time_ps until);
 /* Waits for their reports, and sums them up. */
 struct elsewhere lanes_gather(struct lanes *lanes);

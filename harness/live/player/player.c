@@ -68,8 +68,16 @@ static void play(struct player *player)
         if (on_wall_clock)
             note_lateness(player, until);
     }
-    lanes_grant(&player->lanes, TRUNK_GOODBYE, conductor->engine.now);
+}
+
+static void read_gauges(void *context, struct switch_gauge *sum)
+{
+    struct player *player = context;
+
+    lanes_grant(&player->lanes, TRUNK_GAUGE, player->conductor.engine.now);
     lanes_gather(&player->lanes);
+    for (uint32_t i = 0; i < player->lanes.count; i++)
+        switch_gauge_add(sum, &player->lanes.items[i].report.gauge);
 }
 
 static bool read_counters(void *context, uint32_t node, struct switch_counters *counters,
@@ -90,14 +98,16 @@ static bool read_counters(void *context, uint32_t node, struct switch_counters *
 
 static json_t *run_connected(struct player *player, struct error *error)
 {
-    play(player);
     player->switches = rpc_connect(HANDOVER_SOCKET, error);
     if (!player->switches)
         return NULL;
+    play(player);
+    read_gauges(player, &(struct switch_gauge){0}); /* brings every lcore up to the run's end */
 
-    json_t *run =
-        outcome_build(&player->conductor, &(struct counter_source){player, read_counters}, error);
+    json_t *run = outcome_build(&player->conductor, error);
 
+    lanes_grant(&player->lanes, TRUNK_GOODBYE, player->conductor.engine.now);
+    lanes_gather(&player->lanes);
     rpc_client_free(player->switches);
     if (run && player->setup.request->slowdown > 0)
         json_object_set_new(run, "cost",
@@ -109,12 +119,13 @@ json_t *player_run(const struct run_request *request, struct rte_mempool *pool, 
 {
     struct player player = {0};
     struct engine_hooks hooks = {.context = &player.lanes, .export = lanes_export};
+    struct probe probe = {&player, read_gauges, read_counters};
     json_t *run = NULL;
 
     if (setup_build(&player.setup, request, error)) {
         /* Captures are written from the frames as they come off the trunk, not by the engine. */
         player.setup.hosts.tapped = NULL;
-        if (conductor_start(&player.conductor, &player.setup, &hooks, error) &&
+        if (conductor_start(&player.conductor, &player.setup, &hooks, &probe, error) &&
             lanes_open(&player.lanes, &player.conductor, pool, error))
             run = run_connected(&player, error);
         lanes_close(&player.lanes);

@@ -1,0 +1,240 @@
+#include "routing/timeline.h"
+
+#include "base/units.h"
+
+#define MAX_CHANGES 1000000
+
+/* One thing that an event does to one node, or to one cable by one of its ends. */
+struct action {
+    time_ps at_ps;
+    uint32_t event;
+    uint32_t node;
+    uint32_t port; /* WHOLE_NODE for all of them */
+    bool undoes;
+};
+
+#define WHOLE_NODE UINT32_MAX
+
+struct cable {
+    bool down;
+    uint64_t rate_bps; /* 0 for its own */
+    double loss;
+};
+
+struct builder {
+    const struct scenario *scenario;
+    const struct topology *topology;
+    struct timeline *timeline;
+    ARRAY(struct action) actions;
+    struct cable *cables; /* by port, the same at both ends */
+    bool *nodes_down;
+    bool *storms;
+};
+
+static bool find_node(const struct topology *topology, const char *name, uint32_t *node,
+                      struct error *error)
+{
+    uint64_t number = 0;
+
+    *node = topology_find(topology, name);
+    if (*node == NO_NODE && parse_count(name, 0, topology->host_count - 1, &number, error))
+        *node = (uint32_t)number;
+    return *node != NO_NODE || BAD_INPUT(error, "the fabric has no \"%.100s\"", name);
+}
+
+static bool add_actions(struct builder *builder, uint32_t index, uint32_t node, uint32_t port,
+                        struct error *error)
+{
+    const struct event_spec *event = &builder->scenario->events.items[index];
+    bool ends = event->duration_ps != TIME_NEVER;
+    time_ps end = ends ? event->at_ps + event->duration_ps : TIME_NEVER;
+    struct action action = {event->at_ps, index, node, port, false};
+
+    do {
+        if (builder->actions.count > MAX_CHANGES)
+            return BAD_INPUT(error, "the events make more than a million changes");
+        ARRAY_PUSH(&builder->actions, action);
+        action.at_ps +=
+            action.undoes ? event->period_ps - event->period_ps / 2 : event->period_ps / 2;
+        action.undoes = !action.undoes;
+    } while (event->state == EVENT_FLAP && action.at_ps < end);
+    if (ends && action.undoes)
+        ARRAY_PUSH(&builder->actions, (struct action){end, index, node, port, true});
+    return true;
+}
+
+static bool add_link_event(struct builder *builder, uint32_t index, struct error *error)
+{
+    const struct event_spec *event = &builder->scenario->events.items[index];
+    const struct topology *topology = builder->topology;
+    uint32_t near = 0;
+    uint32_t far = 0;
+    uint32_t cables = 0;
+
+    if (!find_node(topology, event->link[0], &near, error) ||
+        !find_node(topology, event->link[1], &far, error))
+        return false;
+    for (uint32_t port = 0; port < topology->nodes[near].port_count; port++) {
+        const struct topology_port *link = topology_port(topology, near, port);
+
+        if (link->peer != far || (cables++ != event->cable && event->cable != EVENT_ALL_CABLES))
+            continue;
+        if (event->rate_bps > link->rate_bps)
+            return BAD_INPUT(error, "a link can slow down, but not go faster than its own %s",
+                             format_rate(link->rate_bps).text);
+        if (!add_actions(builder, index, near, port, error))
+            return false;
+    }
+    if (cables == 0)
+        return BAD_INPUT(error, "no link joins %s and %s", topology->nodes[near].name,
+                         topology->nodes[far].name);
+    return event->cable == EVENT_ALL_CABLES || event->cable < cables ||
+           BAD_INPUT(error, "the link's cables are 0 to %u", cables - 1);
+}
+
+static bool add_event(struct builder *builder, uint32_t index, struct error *error)
+{
+    const struct event_spec *event = &builder->scenario->events.items[index];
+    uint32_t node = 0;
+
+    if (event->link[0])
+        return add_link_event(builder, index, error);
+    if (!find_node(builder->topology, event->host ? event->host : event->switch_name, &node, error))
+        return false;
+    if ((node < builder->topology->host_count) != (event->host != NULL))
+        return BAD_INPUT(error, "%s is no %s", builder->topology->nodes[node].name,
+                         event->host ? "host" : "switch");
+    return add_actions(builder, index, node, WHOLE_NODE, error);
+}
+
+/* Of those at one time, what is undone comes first, and then the order of the scenario. */
+static int compare_actions(const void *left, const void *right)
+{
+    const struct action *a = left;
+    const struct action *b = right;
+
+    if (a->at_ps != b->at_ps)
+        return a->at_ps < b->at_ps ? -1 : 1;
+    if (a->undoes != b->undoes)
+        return a->undoes ? -1 : 1;
+    if (a->event != b->event)
+        return a->event < b->event ? -1 : 1;
+    return (a->port > b->port) - (a->port < b->port);
+}
+
+static void note_end(struct builder *builder, const struct action *action, uint32_t node,
+                     uint16_t port)
+{
+    const struct topology_port *link = topology_port(builder->topology, node, port);
+    const struct cable *cable = &builder->cables[link - builder->topology->ports];
+
+    ARRAY_PUSH(&builder->timeline->changes,
+               (struct port_change){
+                   .at_ps = action->at_ps,
+                   .event = action->event,
+                   .node = node,
+                   .port = port,
+                   .carrier = !cable->down && !builder->nodes_down[node] &&
+                              !builder->nodes_down[link->peer],
+                   .node_is_down = builder->nodes_down[node],
+                   .storm = builder->storms[node],
+                   .rate_bps = cable->rate_bps ? cable->rate_bps : link->rate_bps,
+                   .loss = cable->loss,
+               });
+}
+
+static void note_cable(struct builder *builder, const struct action *action, uint32_t port)
+{
+    const struct topology_port *link = topology_port(builder->topology, action->node, port);
+
+    note_end(builder, action, action->node, (uint16_t)port);
+    note_end(builder, action, link->peer, link->peer_port);
+}
+
+static void act_on_cable(struct builder *builder, const struct action *action,
+                         const struct event_spec *event)
+{
+    const struct topology *topology = builder->topology;
+    const struct topology_port *link = topology_port(topology, action->node, action->port);
+    struct cable *cable = &builder->cables[link - topology->ports];
+
+    if (event->rate_bps)
+        cable->rate_bps = action->undoes ? 0 : event->rate_bps;
+    else if (event->loss >= 0)
+        cable->loss = action->undoes ? 0 : event->loss;
+    else
+        cable->down = (event->state == EVENT_UP) == action->undoes;
+    builder->cables[topology->nodes[link->peer].first_port + link->peer_port] = *cable;
+    note_cable(builder, action, action->port);
+}
+
+static void act(struct builder *builder, const struct action *action)
+{
+    const struct event_spec *event = &builder->scenario->events.items[action->event];
+
+    if (action->port != WHOLE_NODE) {
+        act_on_cable(builder, action, event);
+        return;
+    }
+    if (event->state == EVENT_STORM)
+        builder->storms[action->node] = !action->undoes;
+    else
+        builder->nodes_down[action->node] = (event->state == EVENT_UP) == action->undoes;
+    for (uint32_t port = 0; port < builder->topology->nodes[action->node].port_count; port++)
+        note_cable(builder, action, port);
+}
+
+static bool blame_event(const struct scenario *scenario, size_t index, struct error *error)
+{
+    char *key = text_format("events[%zu]", index);
+
+    scenario_blame(scenario, key, error);
+    free(key);
+    return false;
+}
+
+static bool build(struct builder *builder, struct error *error)
+{
+    for (uint32_t index = 0; index < builder->scenario->events.count; index++)
+        if (!add_event(builder, index, error))
+            return blame_event(builder->scenario, index, error);
+    qsort(builder->actions.items, builder->actions.count, sizeof(struct action), compare_actions);
+    for (size_t i = 0; i < builder->actions.count; i++) {
+        act(builder, &builder->actions.items[i]);
+        if (builder->timeline->changes.count > MAX_CHANGES) {
+            error_set(error, ERROR_BAD_INPUT, "the events make more than a million changes");
+            return blame_event(builder->scenario, builder->actions.items[i].event, error);
+        }
+    }
+    return true;
+}
+
+bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
+                    const struct topology *topology, struct error *error)
+{
+    *timeline = (struct timeline){0};
+    if (scenario->events.count == 0)
+        return true;
+
+    struct builder builder = {
+        .scenario = scenario,
+        .topology = topology,
+        .timeline = timeline,
+        .cables = memory_zeroed(topology->port_count, sizeof(*builder.cables)),
+        .nodes_down = memory_zeroed(topology->node_count, sizeof(bool)),
+        .storms = memory_zeroed(topology->node_count, sizeof(bool)),
+    };
+    bool built = build(&builder, error);
+
+    free(builder.actions.items);
+    free(builder.cables);
+    free(builder.nodes_down);
+    free(builder.storms);
+    return built;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    free(timeline->changes.items);
+    *timeline = (struct timeline){0};
+}

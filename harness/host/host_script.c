@@ -1,0 +1,113 @@
+#include "host/host_script.h"
+
+#include "base/agenda.h"
+
+struct host_script {
+    struct hosts *hosts;
+    struct host_node node;
+    ARRAY(const struct port_change *) changes;
+    size_t changes_done;
+    time_ps *refresh_at; /* by port, while it storms; otherwise TIME_NEVER */
+    struct agenda refreshes;
+};
+
+struct host_script *host_script_new(struct hosts *hosts, const struct host_node *node)
+{
+    const struct host_setup *setup = hosts->setup;
+    struct host_script made = {.hosts = hosts, .node = *node};
+
+    for (size_t i = 0; i < setup->timeline->changes.count; i++) {
+        const struct port_change *change = &setup->timeline->changes.items[i];
+
+        if (change->node < setup->topology->host_count &&
+            setup->seats[change->node].node == node->id)
+            ARRAY_PUSH(&made.changes, change);
+    }
+    if (made.changes.count == 0)
+        return NULL;
+    made.refresh_at = memory_zeroed(node->port_count, sizeof(*made.refresh_at));
+    for (uint32_t port = 0; port < node->port_count; port++)
+        made.refresh_at[port] = TIME_NEVER;
+    return memory_copy(&made, 1, sizeof(made));
+}
+
+void host_script_free(struct host_script *script)
+{
+    if (!script)
+        return;
+    agenda_free(&script->refreshes);
+    free(script->changes.items);
+    free(script->refresh_at);
+    free(script);
+}
+
+/* Pauses every lossless priority for as long as a frame can, or resumes them. */
+static void send_pause(struct host_script *script, struct host_port *port, bool pause, time_ps now)
+{
+    struct outbox *out = &script->hosts->engine->out;
+    struct packet *frame = packet_new(&out->pool);
+
+    *frame = (struct packet){
+        .kind = PACKET_PAUSE, .length = FRAME_MIN_BYTES, .tos = port->profile->lossless};
+    for (unsigned priority = 0; pause && priority < PRIORITY_COUNT; priority++)
+        frame->quanta[priority] = frame->tos >> priority & 1 ? PFC_MAX_QUANTA : 0;
+    port->free_at =
+        time_max(now, port->free_at) + byte_time_for(port->pace, packet_wire_bytes(frame));
+    outbox_send(out, frame, port->number, port->free_at);
+    script->hosts->pause_frames++;
+    script->refresh_at[port->number] =
+        pause ? now + pause_duration(port->pace, PFC_MAX_QUANTA / 2) : TIME_NEVER;
+    if (pause)
+        agenda_add(&script->refreshes,
+                   (struct appointment){script->refresh_at[port->number], .subject = port});
+}
+
+static time_ps next_change(const struct host_script *script)
+{
+    return script->changes_done < script->changes.count
+               ? script->changes.items[script->changes_done]->at_ps
+               : TIME_NEVER;
+}
+
+static time_ps next_time(const struct host_script *script)
+{
+    return time_min(next_change(script), agenda_next(&script->refreshes));
+}
+
+static void act(struct host_script *script, time_ps now)
+{
+    struct hosts *hosts = script->hosts;
+
+    if (next_change(script) > now) {
+        struct host_port *port = agenda_take(&script->refreshes).subject;
+
+        if (script->refresh_at[port->number] == now)
+            send_pause(script, port, true, now);
+        return;
+    }
+
+    const struct port_change *change = script->changes.items[script->changes_done++];
+    struct host_port *port = &hosts->ports[hosts->first_port_index[change->node] + change->port];
+
+    port->pace = byte_time_of(change->rate_bps);
+    if (change->storm || script->refresh_at[port->number] != TIME_NEVER)
+        send_pause(script, port, change->storm, now);
+}
+
+time_ps host_script_step(void *state, const struct timed_packet *arrivals, size_t count,
+                         time_ps until)
+{
+    struct host_script *script = state;
+    node_step *step = script->hosts->kind->step;
+
+    for (time_ps time; (time = next_time(script)) < until; act(script, time)) {
+        size_t before = 0;
+
+        while (before < count && arrivals[before].time < time)
+            before++;
+        step(script->node.state, arrivals, before, time);
+        arrivals += before;
+        count -= before;
+    }
+    return time_min(step(script->node.state, arrivals, count, until), next_time(script));
+}

@@ -1,0 +1,161 @@
+/* A run's `events`: what each one was, what it left of the fabric, and what the run made of it. */
+#include "base/units.h"
+#include "run/event_log.h"
+
+static json_t *describe(const struct event_spec *event)
+{
+    static const char *const states[] = {[EVENT_DOWN] = "goes down",
+                                         [EVENT_UP] = "comes up",
+                                         [EVENT_FLAP] = "flaps",
+                                         [EVENT_STORM] = "sends a pause storm"};
+    char *cable = event->cable == EVENT_ALL_CABLES ? text_copy("")
+                                                   : text_format("cable %u of ", event->cable);
+    char *subject = event->link[0] ? text_format("%s%s-%s", cable, event->link[0], event->link[1])
+                                   : text_copy(event->host ? event->host : event->switch_name);
+    char *action = event->rate_bps ? text_format("slows to %s", format_rate(event->rate_bps).text)
+                   : event->loss >= 0 ? text_format("loses %g%% of its frames", event->loss * 100)
+                                      : text_copy(states[event->state]);
+    bool ends = event->duration_ps != TIME_NEVER;
+    json_t *text = json_sprintf("%s %s%s%s", subject, action, ends ? " for " : "",
+                                ends ? format_time(event->duration_ps).text : "");
+
+    free(cable);
+    free(subject);
+    free(action);
+    return text;
+}
+
+/* What each port can carry just after `time`, with its random loss taken off. */
+static double *capacities_at(const struct run_setup *setup, time_ps time)
+{
+    const struct topology *topology = setup->topology;
+    double *capacities = memory_zeroed(topology->port_count, sizeof(*capacities));
+
+    for (uint32_t i = 0; i < topology->port_count; i++)
+        capacities[i] = (double)topology->ports[i].rate_bps;
+    for (size_t i = 0; i < setup->timeline.changes.count; i++) {
+        const struct port_change *change = &setup->timeline.changes.items[i];
+
+        if (change->at_ps <= time)
+            capacities[port_change_index(change, topology)] =
+                change->carrier ? (double)change->rate_bps * (1 - change->loss) : 0;
+    }
+    return capacities;
+}
+
+/* The share that a node has left of its capacity towards the tier that one port leads to. */
+static double share_left(const struct topology *topology, const double *capacities,
+                         const struct port_change *change)
+{
+    const struct topology_node *node = &topology->nodes[change->node];
+    uint8_t tier = topology->nodes[topology_port(topology, change->node, change->port)->peer].tier;
+    double left = 0;
+    double whole = 0;
+
+    for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++) {
+        if (topology->nodes[topology->ports[i].peer].tier == tier) {
+            left += capacities[i];
+            whole += (double)topology->ports[i].rate_bps;
+        }
+    }
+    return left / whole;
+}
+
+/* That of the lower end of the link that the event hits hardest: a leaf's uplinks, say. */
+static double bandwidth_left(const struct run_setup *setup, uint32_t index)
+{
+    const struct topology *topology = setup->topology;
+    time_ps at_ps = setup->request->scenario->events.items[index].at_ps;
+    double *capacities = capacities_at(setup, at_ps);
+    double least = 1;
+
+    for (size_t i = 0; i < setup->timeline.changes.count; i++) {
+        const struct port_change *change = &setup->timeline.changes.items[i];
+        uint32_t peer = topology_port(topology, change->node, change->port)->peer;
+
+        if (change->event == index && change->at_ps == at_ps && !change->node_is_down &&
+            topology->nodes[change->node].tier <= topology->nodes[peer].tier &&
+            share_left(topology, capacities, change) < least)
+            least = share_left(topology, capacities, change);
+    }
+    free(capacities);
+    return least;
+}
+
+static uint32_t switches_updated_at(const struct run_setup *setup, time_ps time)
+{
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < setup->switch_count; i++)
+        for (size_t update = 0; update < setup->tables[i]->program->updates.count; update++)
+            count += setup->tables[i]->program->updates.items[update].at_ps == time;
+    return count;
+}
+
+/* Until the last switch has changed its ways because of the event's start; -1 if none does. */
+static time_ps time_to_converge(const struct run_setup *setup, const struct event_spec *event,
+                                uint32_t *updated)
+{
+    const struct routing_spec *routing = &setup->request->scenario->routing;
+    time_ps lasts = event->state == EVENT_FLAP ? time_min(event->period_ps / 2, event->duration_ps)
+                                               : event->duration_ps;
+    bool changes_carrier = event->state <= EVENT_FLAP && lasts > routing->detection_ps;
+
+    if (changes_carrier || event->rate_bps)
+        *updated = switches_updated_at(setup, event->at_ps + routing->detection_ps +
+                                                  routing->controller_delay_ps);
+    if (*updated)
+        return routing->detection_ps + routing->controller_delay_ps;
+    return changes_carrier ? routing->detection_ps : -1;
+}
+
+static json_t *time_or_null(time_ps time, bool known)
+{
+    return known ? json_real(time_to_us(time)) : json_null();
+}
+
+static json_t *episode_json(const struct episode *episode)
+{
+    uint64_t lost = 0;
+
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        lost += episode->drops[reason];
+    return json_pack(
+        "{sI so s{si si si} s{sI sI} s{sf sf sb so}}", "packets_lost", (json_int_t)lost, "drops",
+        drops_to_json(episode->drops), "pause_spread", "switches", (int)episode->paused_switches,
+        "hosts", (int)episode->paused_hosts, "hops", (int)episode->pause_hops, "watchdog", "storms",
+        (json_int_t)episode->storms, "restored", (json_int_t)episode->storms_ended, "throughput",
+        "before_gbps", episode->before_gbps, "least_gbps", episode->least_gbps, "dipped",
+        episode->dipped, "recovered_us",
+        time_or_null(episode->recovered_at - episode->start, episode->recovered_at != TIME_NEVER));
+}
+
+static json_t *event_json(const struct event_log *log, uint32_t index)
+{
+    const struct event_spec *event = &log->setup->request->scenario->events.items[index];
+    const struct episode *episode = log->episodes.items;
+    uint32_t updated = 0;
+    time_ps converge_ps = time_to_converge(log->setup, event, &updated);
+
+    while (episode->start != event->at_ps)
+        episode++;
+
+    json_t *json =
+        json_pack("{so sf sb sf so si}", "what", describe(event), "at_us", time_to_us(event->at_ps),
+                  "happened", episode->began, "bandwidth_left", bandwidth_left(log->setup, index),
+                  "converge_us", time_or_null(converge_ps, converge_ps >= 0), "switches_updated",
+                  (int)updated);
+
+    if (episode->began)
+        json_object_update_new(json, episode_json(episode));
+    return json;
+}
+
+json_t *event_log_to_json(const struct event_log *log)
+{
+    json_t *list = json_array();
+
+    for (uint32_t index = 0; index < log->setup->request->scenario->events.count; index++)
+        json_array_append_new(list, event_json(log, index));
+    return list;
+}

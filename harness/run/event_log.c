@@ -1,0 +1,194 @@
+#include "run/event_log.h"
+
+#include <math.h>
+
+/* Goodput has recovered when it is back at this share of what it was. */
+#define RECOVERED_SHARE 0.9
+/* It is judged over spans of so many windows, since a single one holds only a few packets. */
+#define JUDGED_WINDOWS 10
+
+/* When the last change that the events of that moment make has been detected, and a little more. */
+static time_ps settling_time(const struct run_setup *setup, time_ps start)
+{
+    const struct scenario *scenario = setup->request->scenario;
+    time_ps last = start;
+
+    for (size_t i = 0; i < setup->timeline.changes.count; i++)
+        if (scenario->events.items[setup->timeline.changes.items[i].event].at_ps == start)
+            last = setup->timeline.changes.items[i].at_ps;
+    return last + scenario->routing.detection_ps + (time_ps)10 * JUDGED_WINDOWS * setup->window_ps;
+}
+
+void event_log_start(struct event_log *log, const struct run_setup *setup)
+{
+    const struct scenario *scenario = setup->request->scenario;
+
+    *log = (struct event_log){.setup = setup};
+    for (time_ps last = -1;;) {
+        time_ps next = TIME_NEVER;
+
+        for (size_t i = 0; i < scenario->events.count; i++)
+            if (scenario->events.items[i].at_ps > last)
+                next = time_min(next, scenario->events.items[i].at_ps);
+        if (next == TIME_NEVER)
+            break;
+        ARRAY_PUSH(&log->episodes, (struct episode){.start = next,
+                                                    .settled = settling_time(setup, next),
+                                                    .recovered_at = TIME_NEVER});
+        last = next;
+    }
+    if (log->episodes.count)
+        log->paused_ps = memory_zeroed(setup->topology->node_count, sizeof(*log->paused_ps));
+}
+
+void event_log_free(struct event_log *log)
+{
+    free(log->episodes.items);
+    free(log->paused_ps);
+}
+
+time_ps event_log_next(const struct event_log *log)
+{
+    return log->begun < log->episodes.count ? log->episodes.items[log->begun].start : TIME_NEVER;
+}
+
+/* How many links lie between each node and the nearest that an event at `start` names. */
+static uint32_t *hops_from_events(const struct run_setup *setup, time_ps start)
+{
+    const struct topology *topology = setup->topology;
+    uint32_t *hops = memory_resize(NULL, topology->node_count, sizeof(*hops));
+    ARRAY(uint32_t) queue = {0};
+
+    memset(hops, 0xff, topology->node_count * sizeof(*hops));
+    /* Changes come in pairs, of which the first is at the node that the event names. */
+    for (size_t i = 0; i < setup->timeline.changes.count; i++) {
+        const struct port_change *change = &setup->timeline.changes.items[i];
+        const struct event_spec *event = &setup->request->scenario->events.items[change->event];
+
+        if (event->at_ps == start && (i % 2 == 0 || event->link[0]) && hops[change->node] != 0) {
+            hops[change->node] = 0;
+            ARRAY_PUSH(&queue, change->node);
+        }
+    }
+    for (size_t next = 0; next < queue.count; next++) {
+        uint32_t node = queue.items[next];
+
+        for (uint32_t port = 0; port < topology->nodes[node].port_count; port++) {
+            uint32_t peer = topology_port(topology, node, port)->peer;
+
+            if (hops[peer] == UINT32_MAX) {
+                hops[peer] = hops[node] + 1;
+                ARRAY_PUSH(&queue, peer);
+            }
+        }
+    }
+    free(queue.items);
+    return hops;
+}
+
+/* Adds a switch's totals to `sum`, and gives the time for which the node's ports have been paused.
+ */
+static bool read_node(const struct hosts *hosts, const struct probe *probe, uint32_t node,
+                      struct switch_totals *sum, uint64_t *paused_ps, struct error *error)
+{
+    const struct topology *topology = hosts->setup->topology;
+    struct switch_counters counters;
+
+    if (node < topology->host_count) {
+        for (uint32_t port = 0; port < topology->nodes[node].port_count; port++) {
+            struct port_counters own;
+
+            hosts_read_port(hosts, node, port, &own);
+            *paused_ps += own.paused_ps;
+        }
+        return true;
+    }
+    if (!probe->read(probe->context, node, &counters, error))
+        return false;
+    switch_totals_add(sum, &counters.totals);
+    for (uint32_t port = 0; port < counters.port_count; port++)
+        *paused_ps += counters.ports[port].paused_ps;
+    free(counters.ports);
+    return true;
+}
+
+static bool take_stock(struct event_log *log, const struct hosts *hosts, const struct probe *probe,
+                       struct episode *ending, struct error *error)
+{
+    const struct topology *topology = log->setup->topology;
+    uint32_t *hops = hops_from_events(log->setup, ending->start);
+    struct switch_totals sum = {0};
+    bool read = true;
+
+    for (uint32_t node = 0; read && node < topology->node_count; node++) {
+        uint64_t paused_ps = 0;
+
+        read = read_node(hosts, probe, node, &sum, &paused_ps, error);
+        if (paused_ps > log->paused_ps[node]) {
+            ++*(node < topology->host_count ? &ending->paused_hosts : &ending->paused_switches);
+            if (hops[node] != UINT32_MAX && hops[node] > ending->pause_hops)
+                ending->pause_hops = hops[node];
+        }
+        log->paused_ps[node] = paused_ps;
+    }
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        ending->drops[reason] = sum.drops[reason] - log->totals.drops[reason];
+    ending->storms = sum.storms - log->totals.storms;
+    ending->storms_ended = sum.storms_ended - log->totals.storms_ended;
+    log->totals = sum;
+    free(hops);
+    return read;
+}
+
+/* What goodput was is taken over the last quarter of the run so far. */
+static void begin(struct episode *episode, const struct samples *samples, struct fabric_sample now)
+{
+    episode->began = true;
+    episode->last = now;
+    episode->before_gbps =
+        goodput_gbps(&samples->kept.items[(samples->kept.count - 1) * 3 / 4], &now);
+    episode->least_gbps = episode->before_gbps;
+}
+
+bool event_log_turn(struct event_log *log, const struct hosts *hosts, const struct probe *probe,
+                    const struct samples *samples, struct error *error)
+{
+    struct episode before_any = {.start = -1};
+
+    if (!samples && log->begun == 0)
+        return true;
+
+    struct fabric_sample now = fabric_sample_now(hosts, probe);
+
+    if (!take_stock(log, hosts, probe,
+                    log->begun ? &log->episodes.items[log->begun - 1] : &before_any, error))
+        return false;
+    if (samples)
+        begin(&log->episodes.items[log->begun++], samples, now);
+    return true;
+}
+
+static void watch(struct episode *episode, const struct fabric_sample *sample)
+{
+    double gbps = goodput_gbps(&episode->last, sample);
+    bool low = gbps < RECOVERED_SHARE * episode->before_gbps;
+
+    episode->dipped |= low && episode->last.time < episode->settled;
+    episode->last = *sample;
+    if (!episode->dipped)
+        return;
+    episode->least_gbps = fmin(episode->least_gbps, gbps);
+    if (!low)
+        episode->recovered_at = sample->time;
+}
+
+void event_log_watch(struct event_log *log, const struct fabric_sample *sample)
+{
+    for (size_t i = 0; i < log->begun; i++) {
+        struct episode *episode = &log->episodes.items[i];
+
+        if (episode->recovered_at == TIME_NEVER &&
+            sample->time - episode->last.time >= JUDGED_WINDOWS * log->setup->window_ps)
+            watch(episode, sample);
+    }
+}

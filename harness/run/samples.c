@@ -1,0 +1,65 @@
+#include "run/samples.h"
+
+#include <inttypes.h>
+
+#include "run/table_file.h"
+
+#define MAX_SAMPLES 512
+/* A run that takes its ideal time still gets this many. */
+#define LEAST_SAMPLES 64
+
+void samples_start(struct samples *samples, const struct run_setup *setup)
+{
+    bool has_events = setup->timeline.changes.count > 0;
+    time_ps windows = has_events ? 1 : setup->ideal.time_ps / LEAST_SAMPLES / setup->window_ps;
+
+    *samples = (struct samples){.step_ps = time_max(windows, 1) * setup->window_ps};
+    samples->next_at = has_events || setup->request->folder ? samples->step_ps : TIME_NEVER;
+    ARRAY_PUSH(&samples->kept, (struct fabric_sample){0});
+}
+
+struct fabric_sample fabric_sample_now(const struct hosts *hosts, const struct probe *probe)
+{
+    struct fabric_sample sample = {hosts->engine->now, hosts->ledger.goodput_bytes, {0}};
+
+    probe->gauge(probe->context, &sample.gauge);
+    sample.gauge.paused_ports += hosts_paused_ports(hosts);
+    sample.gauge.pause_frames += hosts->pause_frames;
+    return sample;
+}
+
+void samples_add(struct samples *samples, struct fabric_sample sample)
+{
+    if (sample.time == samples->kept.items[samples->kept.count - 1].time)
+        return;
+    ARRAY_PUSH(&samples->kept, sample);
+    if (samples->kept.count > MAX_SAMPLES) {
+        samples->kept.count = samples->kept.count / 2 + 1;
+        for (size_t i = 1; i < samples->kept.count; i++)
+            samples->kept.items[i] = samples->kept.items[2 * i];
+        samples->step_ps *= 2;
+    }
+    samples->next_at = sample.time + samples->step_ps;
+}
+
+bool samples_write(const struct samples *samples, const char *folder, struct error *error)
+{
+    struct table_file table;
+    bool opened = table_file_open(&table, folder, "timeline.csv",
+                                  "time_us,goodput_gbps,queued_bytes,deepest_port_bytes,"
+                                  "paused_ports,pause_frames,dropped",
+                                  error);
+
+    for (size_t i = 1; table.out && i < samples->kept.count; i++) {
+        const struct fabric_sample *before = &samples->kept.items[i - 1];
+        const struct fabric_sample *sample = &samples->kept.items[i];
+
+        fprintf(table.out,
+                "%.3f,%.6g,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n",
+                time_to_us(sample->time), goodput_gbps(before, sample), sample->gauge.queued_bytes,
+                sample->gauge.deepest_port_bytes, sample->gauge.paused_ports,
+                sample->gauge.pause_frames - before->gauge.pause_frames,
+                sample->gauge.dropped - before->gauge.dropped);
+    }
+    return table_file_close(&table, error) && opened;
+}

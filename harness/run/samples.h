@@ -1,0 +1,33 @@
+/*
+ * The fabric over time, for timeline.csv. It is sampled at even steps, which double whenever there
+ * are too many samples, so a run of any length keeps a few hundred.
+ */
+#pragma once
+
+#include "run/probe.h"
+#include "run/setup.h"
+
+struct fabric_sample {
+    time_ps time;
+    uint64_t goodput_bytes; /* so far */
+    struct switch_gauge gauge;
+};
+
+struct samples {
+    ARRAY(struct fabric_sample) kept; /* the first is of time 0 */
+    time_ps step_ps;
+    time_ps next_at; /* TIME_NEVER when nothing needs them */
+};
+
+void samples_start(struct samples *samples, const struct run_setup *setup);
+struct fabric_sample fabric_sample_now(const struct hosts *hosts, const struct probe *probe);
+/* Takes the sample of `next_at`, or the last of the run. */
+void samples_add(struct samples *samples, struct fabric_sample sample);
+bool samples_write(const struct samples *samples, const char *folder, struct error *error);
+
+static inline double goodput_gbps(const struct fabric_sample *from, const struct fabric_sample *to)
+{
+    return to->time > from->time ? (double)(to->goodput_bytes - from->goodput_bytes) * 8000 /
+                                       (double)(to->time - from->time)
+                                 : 0;
+}
