@@ -37,6 +37,7 @@ static const struct counter port_table[] = {
     {"rx_dropped", offsetof(struct port_counters, rx_dropped)},
     {"pause_frames_sent", offsetof(struct port_counters, pause_frames_sent)},
     {"paused_now", offsetof(struct port_counters, paused_now)},
+    {"waits_for", offsetof(struct port_counters, waits_for)},
     {"paused_ps", offsetof(struct port_counters, paused_ps)},
     {0},
 };

@@ -49,6 +49,8 @@ struct port_counters {
     uint64_t rx_dropped;
     uint64_t pause_frames_sent;
     uint64_t paused_now; /* a bit for each priority */
+    /* A port, from 1, that has outlasted a whole pause with packets that came in here; or 0. */
+    uint64_t waits_for;
     uint64_t paused_ps;
     double queue_byte_ps; /* the integral of the port's queued bytes over time */
     struct queue_counters queues[PRIORITY_COUNT];

@@ -162,6 +162,22 @@ static void read_port(const struct switch_port *port, time_ps now, struct port_c
     }
 }
 
+/* Of several ports that hold up one's packets, the one that has been paused longest counts. */
+static void note_waits(const struct fabric_switch *sw, const struct switch_port *port,
+                       struct port_counters *ports)
+{
+    for (unsigned stuck = port->backlog & port->view.paused; stuck; stuck &= stuck - 1) {
+        const struct packet *packet = port->queues[__builtin_ctz(stuck)].packets.head;
+
+        for (; packet; packet = packet->next) {
+            uint64_t *known = &ports[packet->port].waits_for;
+
+            if (!*known || port->pfc.obeyed.since < sw->ports[*known - 1].pfc.obeyed.since)
+                *known = port->number + 1U;
+        }
+    }
+}
+
 void switch_read_counters(const struct fabric_switch *sw, time_ps now,
                           struct switch_counters *counters)
 {
@@ -170,6 +186,9 @@ void switch_read_counters(const struct fabric_switch *sw, time_ps now,
     counters->ports = memory_zeroed(counters->port_count, sizeof(*counters->ports));
     for (uint32_t number = 0; number < counters->port_count; number++)
         read_port(&sw->ports[number], now, &counters->ports[number]);
+    for (const struct switch_port *port = sw->ports; port < sw->ports + sw->view.port_count; port++)
+        if (now - port->pfc.obeyed.since > pause_duration(port->pace, PFC_MAX_QUANTA))
+            note_waits(sw, port, counters->ports);
 }
 
 struct switch_gauge switch_read_gauge(const struct fabric_switch *sw)

@@ -25,7 +25,7 @@ static const char *const result_files[] = {
     "hosts.csv",
     "runs/",
     "runs/+([0-9])/",
-    "runs/+([0-9])/@(links.csv|messages.csv|hosts.csv|scenario.yaml|*.pcap)",
+    "runs/+([0-9])/@(links.csv|timeline.csv|messages.csv|hosts.csv|scenario.yaml|*.pcap)",
 };
 
 static bool is_result_file(const char *name)

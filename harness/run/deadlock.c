@@ -1,70 +1,51 @@
 #include "run/deadlock.h"
 
-#include "base/map.h"
-
-/* Repeatedly sets aside each port whose far end has no blocked port left: it is in no cycle. */
-static void prune(const struct topology *topology, const struct fabric_totals *totals, bool *pruned,
-                  uint32_t *blocked_at)
+/* The port that the port's far end waits for, by its index in the topology; or UINT32_MAX. */
+static uint32_t next_port(const struct topology *topology, const struct fabric_totals *totals,
+                          uint32_t port)
 {
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (size_t i = 0; i < totals->blocked.count; i++) {
-            struct blocked_port port = totals->blocked.items[i];
+    const struct topology_port *link = &topology->ports[port];
+    const uint64_t *next =
+        map_find(&totals->waits_for, topology->nodes[link->peer].first_port + link->peer_port);
 
-            if (!pruned[i] &&
-                blocked_at[topology_port(topology, port.node, port.port)->peer] == 0) {
-                pruned[i] = changed = true;
-                blocked_at[port.node]--;
-            }
-        }
-    }
+    return next ? (uint32_t)*next : UINT32_MAX;
 }
 
-/* `ways` gives each node a blocked port that leads to another such node. */
-static char *follow(const struct topology *topology, const struct map *ways, uint32_t node)
+static char *describe(const struct topology *topology, const struct fabric_totals *totals,
+                      uint32_t first)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = memory_checked(open_memstream(&text, &length));
-
-    /* After as many steps as there are nodes, the walk is on the cycle. */
-    for (size_t i = 0; i < ways->count; i++)
-        node = topology_port(topology, node, (uint32_t)*map_find(ways, node))->peer;
-
-    uint32_t first = node;
+    uint32_t port = first;
 
     do {
-        uint32_t port = (uint32_t)*map_find(ways, node);
+        const struct topology_port *link = &topology->ports[port];
+        const struct topology_node *node =
+            &topology->nodes[topology_port(topology, link->peer, link->peer_port)->peer];
 
-        fprintf(out, "%s port %u -> ", topology->nodes[node].name, port);
-        node = topology_port(topology, node, port)->peer;
-    } while (node != first);
-    fputs(topology->nodes[first].name, out);
+        fprintf(out, "%s port %u -> ", node->name, port - node->first_port);
+        port = next_port(topology, totals, port);
+        if (port == first)
+            fputs(topology->nodes[link->peer].name, out);
+    } while (port != first);
     fclose(out);
     return memory_checked(text);
 }
 
 char *deadlock_cycle(const struct topology *topology, const struct fabric_totals *totals)
 {
-    bool *pruned = memory_zeroed(totals->blocked.count, sizeof(*pruned));
-    uint32_t *blocked_at = memory_zeroed(topology->node_count, sizeof(*blocked_at));
-    struct map ways = {0};
-    uint32_t start = NO_NODE;
+    uint32_t *walk_of = memory_zeroed(topology->port_count, sizeof(*walk_of));
+    char *cycle = NULL;
 
-    for (size_t i = 0; i < totals->blocked.count; i++)
-        blocked_at[totals->blocked.items[i].node]++;
-    prune(topology, totals, pruned, blocked_at);
-    for (size_t i = 0; i < totals->blocked.count; i++) {
-        if (!pruned[i]) {
-            start = totals->blocked.items[i].node;
-            *map_slot(&ways, start) = totals->blocked.items[i].port;
-        }
+    for (uint32_t start = 0; start < topology->port_count && !cycle; start++) {
+        uint32_t port = start;
+
+        for (; port != UINT32_MAX && !walk_of[port]; port = next_port(topology, totals, port))
+            walk_of[port] = start + 1;
+        if (port != UINT32_MAX && walk_of[port] == start + 1)
+            cycle = describe(topology, totals, port);
     }
-
-    char *cycle = start == NO_NODE ? NULL : follow(topology, &ways, start);
-
-    map_free(&ways);
-    free(blocked_at);
-    free(pruned);
+    free(walk_of);
     return cycle;
 }

@@ -30,8 +30,9 @@ static void note_port(struct survey *survey, uint32_t node, uint32_t port,
     totals->pause_frames += counters->pause_frames_sent;
     if (sent.peak_bytes > totals->peak_queue_bytes)
         totals->peak_queue_bytes = sent.peak_bytes;
-    if (sent.queued_bytes > 0 && counters->paused_now)
-        ARRAY_PUSH(&totals->blocked, (struct blocked_port){node, port});
+    if (counters->waits_for)
+        *map_slot(&totals->waits_for, topology->nodes[node].first_port + port) =
+            topology->nodes[node].first_port + counters->waits_for - 1;
     if (!survey->rows)
         return;
 

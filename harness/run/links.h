@@ -3,12 +3,6 @@
 
 #include "run/conductor.h"
 
-/* A port that was paused, with packets waiting, as the run ended. */
-struct blocked_port {
-    uint32_t node;
-    uint32_t port;
-};
-
 struct fabric_totals {
     struct switch_totals switches;
     uint32_t first_lossless_drop[DROP_REASON_COUNT]; /* the first switch that had one */
@@ -19,9 +13,9 @@ struct fabric_totals {
     uint32_t idle_uplinks;
     double busiest_uplink_bytes; /* summed over the leaves */
     double mean_uplink_bytes;
-    ARRAY(struct blocked_port) blocked;
+    struct map waits_for; /* from a port to the long-paused one that holds up its packets */
 };
 
-/* Queue depths are averaged over `duration`. The caller frees `blocked`, also on failure. */
+/* Queue depths are averaged over `duration`. The caller frees `waits_for`, also on failure. */
 bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
                   struct error *error);

@@ -216,6 +216,6 @@ json_t *outcome_build(struct conductor *conductor, struct error *error)
     if (conductor_finish(conductor, error) &&
         links_survey(conductor, completion_time(conductor), &totals, error))
         run = make_run(conductor, &totals);
-    free(totals.blocked.items);
+    map_free(&totals.waits_for);
     return run;
 }

@@ -42,6 +42,24 @@ static uint64_t wire_bytes(uint64_t payload)
 }
 
 /*
+ * A message may use more links than the one that its first packet took. Beside a link between
+ * switches are the lower one's others to that tier.
+ */
+static uint64_t rate_side_by_side(const struct topology *topology, struct path_link far)
+{
+    const struct topology_port *link = topology_port(topology, far.node, far.port);
+    bool far_is_lower = topology->nodes[far.node].tier < topology->nodes[link->peer].tier;
+    uint32_t lower = far_is_lower ? far.node : link->peer;
+    uint8_t tier = topology->nodes[far_is_lower ? link->peer : far.node].tier;
+    uint64_t rate_bps = 0;
+
+    for (uint32_t port = 0; port < topology->nodes[lower].port_count; port++)
+        if (topology->nodes[topology_port(topology, lower, port)->peer].tier == tier)
+            rate_bps += topology_port(topology, lower, port)->rate_bps;
+    return rate_bps;
+}
+
+/*
  * The first packet leads the way as far as the link that holds the message longest; all of it
  * crosses that link; and the last packet finishes the journey alone.
  */
@@ -60,8 +78,9 @@ time_ps path_message_time(const struct path *path, const struct topology *topolo
         const struct topology_port *link =
             topology_port(topology, path->links[i].node, path->links[i].port);
 
-        all_is_across = time_max(first_is_across + time_for_bytes(all, link->rate_bps),
-                                 all_is_across + time_for_bytes(last, link->rate_bps));
+        all_is_across = time_max(
+            first_is_across + time_for_bytes(all, rate_side_by_side(topology, path->links[i])),
+            all_is_across + time_for_bytes(last, link->rate_bps));
         first_is_across += time_for_bytes(first, link->rate_bps);
         waiting += 2 * (link->delay_ps + topology->nodes[path->links[i].node].latency_ps) +
                    time_for_bytes(ROCE_ACK_FRAME_BYTES + WIRE_OVERHEAD_BYTES, link->rate_bps);

@@ -19,6 +19,6 @@ bool path_from_trail(struct path *path, const struct topology *topology, uint32_
                      uint64_t trail);
 /* The switches' names, joined by spaces. The caller frees it. */
 char *path_text(const struct path *path, const struct topology *topology);
-/* How long one WRITE takes with the path to itself, until its last acknowledgement is back. */
+/* How long one WRITE takes in an idle fabric, by such paths, until its last ACK is back. */
 time_ps path_message_time(const struct path *path, const struct topology *topology, uint64_t bytes,
                           uint32_t mtu);

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/time.h"
 #include "scenario/nic_spec.h"
+#include "scenario/routing_spec.h"
 #include "wire/headers.h"
 
 struct link_spec {
@@ -96,16 +97,6 @@ struct switch_spec {
     uint8_t strict; /* a bit for each priority */
     uint8_t weights[PRIORITY_COUNT];
     uint32_t vlan;
-};
-
-struct routing_spec {
-    char *policy;
-    time_ps flowlet_gap_ps;
-    uint32_t flowlet_entries;
-    uint32_t hash_function; /* an enum hash_function */
-    bool shared_seed;
-    time_ps detection_ps;
-    time_ps controller_delay_ps;
 };
 
 /* Hosts by number, in the order written. Empty when the key was left out. */

@@ -67,6 +67,9 @@ class SameOnBothClocks(kit.Case):
                                                 time_limit="30us"), capture="leaf0", status=1)
         self.assertEqual(run["status"], "time_limit")
 
+    def test_a_hosts_capture_ends_at_the_time_limit(self):
+        self.compare("run", self.scenario(clos(1, 2, 0), send(1, 0, "10MB"), time_limit="9us"), status=1)
+
 
 def is_alive(pid):
     try:

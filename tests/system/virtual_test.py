@@ -36,6 +36,12 @@ class ClosedForms(kit.Case):
         self.assertNear(run["completion_us"], 8 * wire_us(2**23) + 4, 1e-3)
         self.assertNear(run["messages"]["time_us"]["min"], run["completion_us"], 0.05)
 
+    def test_a_message_spread_over_slow_uplinks_does_not_beat_its_ideal(self):
+        run = self.one("run", self.scenario(clos(2, 1, 4, uplink={"rate": "100Gbps"}),
+                                            send(0, 1, "1MB"), nic={"queue_pairs": 8}))
+        (message,) = run.table("messages")
+        self.assertGreaterEqual(float(message["time_us"]), float(message["ideal_us"]))
+
     def test_a_message_of_five_gibibytes_goes_as_three_writes(self):
         run = self.one("run", self.scenario(clos(1, 2, 0), send(0, 1, "5GiB"), nic={"mtu": 8192}))
         self.assertEqual((run["messages"]["completed"], run["messages"]["bytes"]), (1, 5 * 2**30))
@@ -119,6 +125,14 @@ class Endings(kit.Case):
         self.assertEqual((run["status"], run["drops"]), ("deadlocked", {}))
         self.assertRegex(run.stderr, r"(s\d port \d -> ){5}s\d")
         self.assertIn("priority 3 is paused", run.stderr)
+
+    def test_pauses_both_ways_in_a_clos_are_no_deadlock(self):
+        scenario = self.scenario(clos(2, 8, 1), send("0-7", 8, "20MB"), send("8-15", 0, "20MB"),
+                                 send("1-7", 0, "20MB"), send("9-15", 8, "20MB"),
+                                 nic={**NO_CC, "timeout": "50us", "retries": 0},
+                                 switch={"buffer": "500KB"})
+        for run in self.runs("run", scenario, "--seeds", 4, status=1):
+            self.assertEqual(run["status"], "stalled")
 
     def test_the_time_limit_stops_a_run_with_what_it_has(self):
         run = self.one("run", self.scenario(clos(1, 4, 0), send(0, 1, "1GB"), send(2, 3, 100),

@@ -80,6 +80,12 @@ static void only_a_lost_members_flows_move(void **state)
     check_loss((uint16_t[]){1, 2, 3, 4}, 2, true);
 }
 
+static void only_its_own_flows_move_when_a_program_takes_out_the_heaviest_member(void **state)
+{
+    (void)state;
+    check_loss((uint16_t[]){1, 2, 3, 4}, 4, true);
+}
+
 /* The share of flows that choose alike at two switches of two ways each. */
 static double agreement(enum hash_function function, uint64_t first_seed, uint64_t second_seed)
 {
@@ -218,6 +224,21 @@ static void a_full_table_evicts_no_live_flowlet_and_counts_the_overflow(void **s
     rig_stop(rig);
 }
 
+static void a_busy_flow_that_overflowed_stays_put_when_the_table_has_room_again(void **state)
+{
+    (void)state;
+    struct rig *rig = small_table();
+
+    for (uint32_t flow = 0; flow < 4; flow++)
+        rig_route(rig, flow);
+
+    uint16_t port = rig_route(rig, 4);
+
+    while (rig->now < 2 * GAP_PS)
+        assert_int_equal(rig_route(rig, 4), port);
+    rig_stop(rig);
+}
+
 /* A policy that sends the time every microsecond, notes what it is sent, and chooses badly. */
 static void *start_ticking(struct railfab_switch *sw, int64_t now_ps)
 {
@@ -297,12 +318,14 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ecmp_shares_flows_by_weight),
         cmocka_unit_test(only_a_lost_members_flows_move),
+        cmocka_unit_test(only_its_own_flows_move_when_a_program_takes_out_the_heaviest_member),
         cmocka_unit_test(tiers_choose_independently_unless_the_hash_is_linear_or_the_seed_shared),
         cmocka_unit_test(flowlets_that_start_together_each_take_an_idle_member),
         cmocka_unit_test(a_flow_moves_only_after_the_gap_even_under_a_new_program),
         cmocka_unit_test(a_busy_flow_is_one_flowlet_until_its_port_goes_down),
         cmocka_unit_test(a_new_flowlet_avoids_a_paused_port),
         cmocka_unit_test(a_full_table_evicts_no_live_flowlet_and_counts_the_overflow),
+        cmocka_unit_test(a_busy_flow_that_overflowed_stays_put_when_the_table_has_room_again),
         cmocka_unit_test(a_policys_timer_rings_once_and_its_feedback_overtakes_data),
         cmocka_unit_test(a_choice_outside_the_group_is_a_fault_but_loses_no_packet),
     };
