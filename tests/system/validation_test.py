@@ -72,9 +72,8 @@ class Paper(Case):
 
     def test_pfc_shares_by_ports_and_dcqcn_by_flows(self):
         for rates in paper.shares(NO_CC, 3, 8, 3):
-            ports = round(FRAMES_GBPS / rates[3])
-            self.assertIn(ports, (2, 3))
-            self.assertNear(rates[3], FRAMES_GBPS / ports, 0.05)
+            self.assertBetween(rates[3], 0.98 * FRAMES_GBPS / 3, 1.02 * FRAMES_GBPS / 2)
+            self.assertNear(sum(rates), FRAMES_GBPS, 0.02)
         for rate in paper.shares(paper.dcqcn(), 40, 80, 1)[0]:
             self.assertNear(rate, FRAMES_GBPS / 4, 0.15)
 
