@@ -25,8 +25,9 @@ def outcome(run, gbps):
                    run["pause_frames"])
 
 
-def with_and_without(fabric, entry, gbps):
-    return [outcome(once({"fabric": fabric, "nic": nic, "workload": [entry]}), gbps) for nic in ({}, NO_CC)]
+def with_and_without(fabric, entry, gbps, keys=()):
+    return [outcome(once({"fabric": fabric, "nic": nic, "workload": [entry]}), gbps)
+            for nic in ({"dcqcn": dict(keys)}, NO_CC)]
 
 
 def incast(senders, size_mb, gbps):
@@ -60,8 +61,10 @@ def preset_patterns():
 
 
 def preset_limits():
+    across_spines = (clos(8, 16, 16, 400), send("16-79", 0, "32MB"), 400)
     cases = {"128:1 of 16 MB at 100G": (clos(1, 129, 0, 100), send("1-128", 0, "16MB"), 100),
-             "64:1 of 32 MB at 400G, across 16 spines": (clos(8, 16, 16, 400), send("16-79", 0, "32MB"), 400),
+             "64:1 of 32 MB at 400G, across 16 spines": across_spines,
+             "The same with `rate_timer: 20us`": (*across_spines, {"rate_timer": "20us"}),
              "8:1 of 128 MB at 400G, 5 µs links": (clos(1, 9, 0, 400, "5us"), send("1-8", 0, "128MB"), 400)}
     rows = []
     for name, case in cases.items():

@@ -107,8 +107,10 @@ static double power(double base, uint64_t exponent)
 {
     double result = 1;
 
-    for (; exponent; exponent >>= 1, base *= base)
+    for (; exponent; exponent >>= 1) {
         result *= exponent & 1 ? base : 1;
+        base *= base;
+    }
     return result;
 }
 
