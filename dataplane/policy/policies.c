@@ -3,8 +3,8 @@
 #include <string.h>
 
 static const struct railfab_policy *const policies[] = {
-    &policy_ecmp,
-    &policy_flowlet,
+    &policy_ecmp,    &policy_ecmp_qp, &policy_flowlet,
+    &policy_letflow, &policy_spray,   &policy_adaptive,
 };
 
 const struct railfab_policy *policy_find(const char *name, struct error *error)

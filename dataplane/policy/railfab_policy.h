@@ -15,6 +15,7 @@
 #define RAILFAB_POLICY_VERSION 1
 #define RAILFAB_FEEDBACK_BYTES 16
 #define RAILFAB_MAX_COUNTERS 16
+#define RAILFAB_FULL_SCALE 256
 
 struct railfab_port {
     uint64_t rate_bps;
@@ -28,7 +29,7 @@ struct railfab_port {
 struct railfab_member {
     uint16_t port;
     uint16_t weight; /* in proportion to the capacity that lies that way; at least 1 */
-    uint32_t scale;  /* 256 times the group's greatest weight, over this one */
+    uint32_t scale;  /* RAILFAB_FULL_SCALE times the group's greatest weight, over this one */
 };
 
 /* The live ways to a destination. */
@@ -44,6 +45,7 @@ struct railfab_packet {
     uint16_t length;
     uint16_t in_port;
     uint8_t priority;
+    uint32_t destination; /* its IPv4 address as a number; 0 for IPv6 */
 };
 
 struct railfab_switch {
@@ -83,7 +85,7 @@ static inline uint64_t railfab_load(const struct railfab_switch *sw,
     uint64_t bytes =
         port->queued_bytes + port->recent_bytes + ((uint64_t)(port->paused >> priority & 1) << 20);
 
-    return bytes * member->scale >> 8;
+    return bytes * member->scale / RAILFAB_FULL_SCALE;
 }
 
 /* Only `version`, `name` and `choose` are required. */

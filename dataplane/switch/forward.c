@@ -54,10 +54,9 @@ static inline struct switch_port *port_by_policy(struct fabric_switch *sw,
         .length = packet->length,
         .in_port = packet->port,
         .priority = packet->priority,
+        .destination = packet->kind == PACKET_IPV4 ? packet->destination : 0,
     };
 
-    if (now >= sw->next_decay)
-        policy_host_decay_loads(sw, now);
     sw->now = now;
 
     uint32_t member = sw->tables->policy->choose(sw->policy_state, &sw->view, &view, group, now);
@@ -78,6 +77,9 @@ static inline enum drop_reason route(struct fabric_switch *sw, const struct pack
 
     const struct live_group *group = find_group(sw, packet);
 
+    /* Also where there is no choice to make: a neighbour's policy may ask about these loads. */
+    if (now >= sw->next_decay)
+        policy_host_decay_loads(sw, now);
     sw->totals.path_choices += group && group->view.count > 1;
     *egress = port_by_rule(sw, packet);
     if (*egress)

@@ -1,0 +1,60 @@
+/*
+ * The packets for each destination go round the members, so the links down to it are as evenly
+ * loaded as those up from here. Each round starts at a member of its own, or flows and switches
+ * that send at one rate would fall into step.
+ */
+#include "base/memory.h"
+#include "base/random.h"
+#include "policy/policies.h"
+
+#define WHEEL_COUNT 4096
+/* Shorter packets have their own turns, so that an acknowledgement never takes that of data. */
+#define SHORT_BYTES 128
+
+struct spray {
+    uint32_t salt;
+    uint32_t turns[WHEEL_COUNT]; /* destinations that share a wheel share its rounds */
+};
+
+static void *init(struct railfab_switch *sw, int64_t now_ps)
+{
+    struct spray *spray = memory_zeroed(1, sizeof(*spray));
+
+    (void)now_ps;
+    spray->salt = sw->random(sw, UINT32_MAX);
+    return spray;
+}
+
+/* A member of a third of the greatest weight is in every third round. */
+static bool is_in_round(const struct railfab_member *member, uint64_t round)
+{
+    return member->scale == RAILFAB_FULL_SCALE ||
+           round * RAILFAB_FULL_SCALE % member->scale < RAILFAB_FULL_SCALE;
+}
+
+static uint32_t choose(void *state, struct railfab_switch *sw, const struct railfab_packet *packet,
+                       const struct railfab_group *group, int64_t now_ps)
+{
+    struct spray *spray = state;
+    uint64_t destination = packet->destination ? packet->destination : packet->flow;
+    uint64_t key = hash_mix((destination << 32 | spray->salt) ^ (packet->length < SHORT_BYTES));
+
+    (void)sw;
+    (void)now_ps;
+    for (;;) {
+        uint32_t turn = spray->turns[key % WHEEL_COUNT]++;
+        uint32_t round = turn / group->count;
+        uint32_t start = (uint32_t)hash_pair(spray->salt + key % WHEEL_COUNT, round) >> 1;
+        uint32_t member = (start + turn % group->count) % group->count;
+
+        if (is_in_round(&group->members[member], round + (key >> 48) + member))
+            return member;
+    }
+}
+
+const struct railfab_policy policy_spray = {
+    .version = RAILFAB_POLICY_VERSION,
+    .name = "spray",
+    .init = init,
+    .choose = choose,
+};
