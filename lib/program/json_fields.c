@@ -59,6 +59,16 @@ static json_t *ipv4_to_json(uint32_t number)
     return json_string(ip_address_text(&address).text);
 }
 
+static json_t *addresses_to_json(const struct address_list *addresses)
+{
+    json_t *list = addresses->prefixes.count ? json_array() : NULL;
+
+    for (size_t i = 0; i < addresses->prefixes.count; i++)
+        json_array_append_new(list,
+                              json_string(ip_prefix_text(&addresses->prefixes.items[i]).text));
+    return list;
+}
+
 /* NULL for a field that is not written. */
 static json_t *field_to_json(const struct field *field, const void *value)
 {
@@ -67,6 +77,14 @@ static json_t *field_to_json(const struct field *field, const void *value)
         return NULL;
     case FIELD_FLAG:
         return json_boolean(*(const bool *)value);
+    case FIELD_NEGATED_FLAG:
+        return json_boolean(!*(const bool *)value);
+    case FIELD_ADDRESS:
+        return ((const struct ip_address *)value)->version
+                   ? json_string(ip_address_text(value).text)
+                   : NULL;
+    case FIELD_ADDRESS_LIST:
+        return addresses_to_json(value);
     case FIELD_SHIFT:
         return json_integer(*(const int8_t *)value);
     case FIELD_REAL:
@@ -168,6 +186,21 @@ static bool parse_ipv4(const char *text, uint32_t *number, struct error *error)
     return true;
 }
 
+static bool read_addresses(const json_t *json, struct address_list *addresses, struct error *error)
+{
+    if (!json_is_array(json) || json_array_size(json) > PROGRAM_MAX_ADDRESSES)
+        return BAD_INPUT(error, "expected a list of at most %d addresses", PROGRAM_MAX_ADDRESSES);
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        const char *text = json_string_value(json_array_get(json, i));
+        struct ip_prefix prefix;
+
+        if (!text || !ip_prefix_parse(text, &prefix))
+            return BAD_INPUT(error, "item %zu is not an address, such as 10.1.0.1/24", i);
+        ARRAY_PUSH(&addresses->prefixes, prefix);
+    }
+    return true;
+}
+
 static bool parse_field(const struct field *field, const char *text, void *value,
                         struct error *error)
 {
@@ -180,7 +213,11 @@ static bool parse_field(const struct field *field, const char *text, void *value
     case FIELD_SIZE:
         return parse_size(text, value, error);
     case FIELD_RATE:
-        return parse_rate(text, value, error);
+        *(uint64_t *)value = PROGRAM_UNSHAPED_BPS;
+        return strcmp(text, "unlimited") == 0 || parse_rate(text, value, error);
+    case FIELD_ADDRESS:
+        return ip_address_parse(text, value) ||
+               BAD_INPUT(error, "\"%.60s\" is not an IP address", text);
     case FIELD_TIME:
         return parse_time(text, value, error);
     case FIELD_HASH:
@@ -204,8 +241,11 @@ static bool field_from_json(const struct field *field, const json_t *json, void 
     switch (field->type) {
     case FIELD_NESTED:
         return true;
+    case FIELD_ADDRESS_LIST:
+        return read_addresses(json, value, error);
     case FIELD_FLAG:
-        *(bool *)value = json_is_true(json);
+    case FIELD_NEGATED_FLAG:
+        *(bool *)value = json_is_true(json) == (field->type == FIELD_FLAG);
         return json_is_boolean(json) || BAD_INPUT(error, "expected true or false");
     case FIELD_REAL:
         *(double *)value = json_number_value(json);

@@ -6,6 +6,7 @@
 enum field_type {
     FIELD_NESTED, /* a known name, whose value the caller sees to */
     FIELD_FLAG,
+    FIELD_NEGATED_FLAG,
     FIELD_COUNT,
     FIELD_SHIFT, /* int8_t */
     FIELD_SIZE,  /* these three may also be texts with a unit */
@@ -19,6 +20,8 @@ enum field_type {
     FIELD_MAC,
     FIELD_IPV4,
     FIELD_PREFIX,
+    FIELD_ADDRESS,
+    FIELD_ADDRESS_LIST,
 };
 
 /* A table ends with a NULL name. */

@@ -10,6 +10,8 @@
 #define MAX_DELAY_PS (10 * PS_PER_S)
 #define MAX_FLOWLET_ENTRIES (1 << 20)
 #define MAX_PARAMETERS 256
+#define MIN_HELLO_PS PS_PER_MS
+#define MAX_HELLO_PS (60 * PS_PER_S)
 
 struct port_profile port_profile_default(uint64_t rate_bps)
 {
@@ -67,6 +69,42 @@ static bool check_profile(const struct program *program, size_t index, struct er
            BAD_INPUT(error, "ecn_probability is not between 0 and 1");
 }
 
+static bool check_unicast(const struct ip_address *address, struct error *error)
+{
+    bool is_group = address->bytes[0] >= (address->version == 4 ? 224 : 255);
+    bool is_zero = memcmp(address->bytes, (uint8_t[16]){0}, sizeof(address->bytes)) == 0;
+
+    return ((address->version == 4 || address->version == 6) && !is_group && !is_zero) ||
+           BAD_INPUT(error, "%s is not a unicast address", ip_address_text(address).text);
+}
+
+static bool check_addresses(const struct address_list *addresses, struct error *error)
+{
+    if (addresses->prefixes.count > PROGRAM_MAX_ADDRESSES)
+        return BAD_INPUT(error, "has more than %d addresses", PROGRAM_MAX_ADDRESSES);
+    for (size_t i = 0; i < addresses->prefixes.count; i++)
+        if (!check_unicast(&addresses->prefixes.items[i].address, error))
+            return false;
+    return true;
+}
+
+static bool check_binding(const struct program_port *port, struct error *error)
+{
+    if (!!port->device + !!port->interface + !!port->vdev + !!port->pci > 1)
+        return BAD_INPUT(error, "has more than one of device, interface, vdev and pci");
+    if (port->netns && !port->interface)
+        return BAD_INPUT(error, "netns goes with an interface");
+    if (port->mtu && (port->mtu < PROGRAM_MIN_MTU || port->mtu > PROGRAM_MAX_MTU))
+        return BAD_INPUT(error, "mtu is not between %d and %d", PROGRAM_MIN_MTU, PROGRAM_MAX_MTU);
+    if (port->hello_ps && (port->hello_ps < MIN_HELLO_PS || port->hello_ps > MAX_HELLO_PS))
+        return BAD_INPUT(error, "hello_ps is not between 1ms and 60s");
+    if (port->hello_ps && !program_port_binding(port))
+        return BAD_INPUT(error, "hello_ps is for a bound port, not a modelled link");
+    if (program_port_asks_neighbours(port) && port->addresses.prefixes.count == 0)
+        return BAD_INPUT(error, "needs a peer_mac, or addresses from which to ask for one");
+    return check_addresses(&port->addresses, error);
+}
+
 static bool check_port(const struct program *program, size_t index, struct error *error)
 {
     const struct program_port *port = &program->ports.items[index];
@@ -81,7 +119,9 @@ static bool check_port(const struct program *program, size_t index, struct error
         return BAD_INPUT(error, "peer_node or peer_port is too large");
     if (port->profile >= program->profiles.count)
         return BAD_INPUT(error, "there is no profile %u", port->profile);
-    return port->vlan <= MAX_VLAN || BAD_INPUT(error, "vlan is more than %d", MAX_VLAN);
+    if (port->vlan > MAX_VLAN)
+        return BAD_INPUT(error, "vlan is more than %d", MAX_VLAN);
+    return check_binding(port, error);
 }
 
 static bool has_port(const struct program *program, uint16_t port, struct error *error)
@@ -116,6 +156,8 @@ static bool check_route(const struct program *program, size_t index, struct erro
         if (address->bytes[bit / 8] & 0x80 >> bit % 8)
             return BAD_INPUT(error, "%s has bits set past its length",
                              ip_prefix_text(&route->prefix).text);
+    if (route->next_hop.version && !check_unicast(&route->next_hop, error))
+        return false;
     return route->group < program->groups.count ||
            BAD_INPUT(error, "there is no group %u", route->group);
 }
@@ -233,6 +275,7 @@ bool program_check(const struct program *program, struct error *error)
     if (!program->name || !*program->name)
         return BAD_INPUT(error, "a program needs its switch's name");
     if (check_switch(program, error) && check_policy(program, error) &&
+        check_addresses(&program->addresses, error) &&
         check_each(program, "profiles", program->profiles.count, check_profile, error) &&
         check_each(program, "ports", program->ports.count, check_port, error) &&
         check_each(program, "members", program->members.count, check_member, error) &&
@@ -247,12 +290,23 @@ bool program_check(const struct program *program, struct error *error)
     return false;
 }
 
+static void free_port(struct program_port *port)
+{
+    free(port->device);
+    free(port->interface);
+    free(port->netns);
+    free(port->vdev);
+    free(port->pci);
+    free(port->addresses.prefixes.items);
+}
+
 static void free_tables(struct program *program)
 {
     for (size_t i = 0; i < program->parameters.count; i++)
         free(program->parameters.items[i].name);
     for (size_t i = 0; i < program->ports.count; i++)
-        free(program->ports.items[i].device);
+        free_port(&program->ports.items[i]);
+    free(program->addresses.prefixes.items);
     free(program->name);
     free(program->policy);
     free(program->parameters.items);

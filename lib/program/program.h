@@ -16,6 +16,16 @@
 #define PROGRAM_MAX_NODE_ID 0xffffff
 #define PROGRAM_MAX_WEIGHT 0xffff
 #define PROGRAM_MAX_TEXT_BYTES 1024
+#define PROGRAM_MAX_ADDRESSES 64 /* of one port, or of a switch itself */
+#define PROGRAM_MIN_MTU 68
+#define PROGRAM_MAX_MTU (FRAME_MAX_BYTES - ETHERNET_BYTES)
+/* The rate of a port that is not shaped: "unlimited" in JSON. */
+#define PROGRAM_UNSHAPED_BPS RATE_MAX_BPS
+
+/* Addresses with the lengths of their subnets, as in 10.1.0.1/24. */
+struct address_list {
+    ARRAY(struct ip_prefix) prefixes;
+};
 
 /* What a port does with each traffic class. Most ports of a switch share one profile. */
 struct port_profile {
@@ -40,14 +50,37 @@ struct program_port {
     uint64_t rate_bps;
     time_ps delay_ps;        /* of the cable, one way */
     uint64_t headroom_bytes; /* for each lossless priority */
-    char *device;            /* the ethdev that it is bound to; NULL for a modelled link */
+    /* What it is bound to: one of these four, or none for a modelled link. */
+    char *device;    /* an ethdev that the EAL was given */
+    char *interface; /* one of the kernel's */
+    char *vdev;      /* DPDK's arguments for a virtual device */
+    char *pci;       /* an address, and any arguments for its driver */
+    char *netns;     /* the file of the interface's network namespace, if not the process's */
+    struct address_list addresses;
+    time_ps hello_ps; /* between hellos to a switch in another process; 0 for none */
+    bool disabled;
+    uint16_t mtu; /* of IP packets; 0 for all that the device carries */
     uint32_t peer_node;
     uint16_t peer_port;
     uint16_t profile;
     uint16_t vlan; /* frames leave with this tag; 0 leaves them as they came */
     struct mac_address mac;
-    struct mac_address peer_mac;
+    struct mac_address peer_mac; /* all zeros on a bound port: neighbours are asked for theirs */
 };
+
+/* The name or arguments of what a port is bound to; NULL for a modelled link. */
+static inline const char *program_port_binding(const struct program_port *port)
+{
+    if (port->device || port->interface)
+        return port->device ? port->device : port->interface;
+    return port->vdev ? port->vdev : port->pci;
+}
+
+static inline bool program_port_asks_neighbours(const struct program_port *port)
+{
+    return program_port_binding(port) &&
+           memcmp(&port->peer_mac, &(struct mac_address){0}, MAC_BYTES) == 0;
+}
 
 /*
  * A lost member stays in its place with weight 0: the hash picks by place, so that is what keeps
@@ -67,6 +100,8 @@ struct program_group {
 struct program_route {
     struct ip_prefix prefix;
     uint32_t group;
+    /* Version 0 for none. With an empty group, the port is the one where it answers. */
+    struct ip_address next_hop;
 };
 
 /* Sends one UDP or TCP flow over IPv4 out of one port, whatever the policy, while that is up. */
@@ -123,6 +158,7 @@ struct program {
     enum hash_function hash_function;
     uint64_t hash_seed;
     char *policy;
+    struct address_list addresses;             /* its own, besides its ports' */
     ARRAY(struct policy_parameter) parameters; /* always has flowlet_gap and flowlet_entries */
     ARRAY(struct port_profile) profiles;
     ARRAY(struct program_port) ports;

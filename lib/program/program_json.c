@@ -14,6 +14,7 @@ static const struct field program_fields[] = {
     {FIELD(program, hash_function, FIELD_HASH)},
     {FIELD(program, hash_seed, FIELD_COUNT)},
     {FIELD(program, policy, FIELD_TEXT)},
+    {FIELD(program, addresses, FIELD_ADDRESS_LIST)},
     {.name = "parameters"},
     {.name = "profiles"},
     {.name = "ports", .is_needed = true},
@@ -48,6 +49,16 @@ static const struct field port_fields[] = {
     {FIELD(program_port, delay_ps, FIELD_TIME)},
     {FIELD(program_port, headroom_bytes, FIELD_SIZE)},
     {FIELD(program_port, device, FIELD_TEXT)},
+    {FIELD(program_port, interface, FIELD_TEXT)},
+    {FIELD(program_port, netns, FIELD_TEXT)},
+    {FIELD(program_port, vdev, FIELD_TEXT)},
+    {FIELD(program_port, pci, FIELD_TEXT)},
+    {FIELD(program_port, addresses, FIELD_ADDRESS_LIST)},
+    {FIELD(program_port, hello_ps, FIELD_TIME)},
+    {FIELD(program_port, mtu, FIELD_COUNT)},
+    {.name = "enabled",
+     .type = FIELD_NEGATED_FLAG,
+     .offset = offsetof(struct program_port, disabled)},
     {FIELD(program_port, peer_node, FIELD_COUNT)},
     {FIELD(program_port, peer_port, FIELD_COUNT)},
     {FIELD(program_port, profile, FIELD_COUNT)},
@@ -66,6 +77,7 @@ static const struct field member_fields[] = {
 static const struct field route_fields[] = {
     {FIELD(program_route, prefix, FIELD_PREFIX), .is_needed = true},
     {FIELD(program_route, group, FIELD_COUNT)},
+    {FIELD(program_route, next_hop, FIELD_ADDRESS)},
     {.name = "ports"},
     {0},
 };
@@ -191,7 +203,8 @@ static void default_port(const struct program *program, const json_t *json,
 
     if (!json_object_get(json, "headroom_bytes"))
         port->headroom_bytes = port_headroom_bytes(port->rate_bps, round_trip_ps);
-    if (!json_object_get(json, "peer_mac"))
+    if (!json_object_get(json, "peer_mac") &&
+        !(program_port_binding(port) && port->addresses.prefixes.count))
         port->peer_mac = mac_of_port(port->peer_node, port->peer_port);
 }
 
@@ -207,8 +220,9 @@ static bool read_port(struct program *program, const json_t *json, struct error 
     if (!fields_from_json(port_fields, json, port, error))
         return false;
     default_port(program, json, port);
-    return port->device || json_object_get(json, "peer_node") ||
-           BAD_INPUT(error, "needs a device, or the peer_node of a modelled link");
+    return program_port_binding(port) || json_object_get(json, "peer_node") ||
+           BAD_INPUT(error,
+                     "needs a device, interface, vdev or pci, or the peer_node of a modelled link");
 }
 
 /* It suits the rate of the first port that uses the profile to be added next. */
@@ -254,13 +268,14 @@ static bool read_route(struct program *program, const json_t *json, struct error
 {
     struct program_route route = {.group = (uint32_t)program->groups.count};
     const json_t *ports = json_object_get(json, "ports");
+    const json_t *group = json_object_get(json, "group");
 
     if (!fields_from_json(route_fields, json, &route, error))
         return false;
-    if (!ports == !json_object_get(json, "group"))
-        return BAD_INPUT(error, "needs either a group or its own ports");
+    if (group ? ports != NULL : !ports && !route.next_hop.version)
+        return BAD_INPUT(error, "needs either a group or its own ports, or else a next_hop");
     ARRAY_PUSH(&program->routes, route);
-    return !ports || read_group(program, ports, error);
+    return group || read_group(program, ports, error);
 }
 
 static bool read_rule(struct program *program, const json_t *json, struct error *error)
