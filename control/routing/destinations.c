@@ -92,7 +92,8 @@ void destinations_free(struct destinations *destinations)
 static void add_route(struct route_list *list, struct ip_address address, unsigned length,
                       uint32_t group)
 {
-    ARRAY_PUSH(&list->routes, (struct program_route){{address, (uint8_t)length}, group});
+    ARRAY_PUSH(&list->routes,
+               (struct program_route){.prefix = {address, (uint8_t)length}, .group = group});
 }
 
 void route_host(const struct destinations *destinations, uint32_t host, uint32_t group,

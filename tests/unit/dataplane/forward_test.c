@@ -40,7 +40,8 @@ static const struct program_route *longest_match(const struct program *program,
 
 static void add_random_route(struct program *program, struct random *random)
 {
-    struct program_route route = {{sparse_address(random), 0}, random_below(random, 64)};
+    struct program_route route = {.prefix = {sparse_address(random), 0},
+                                  .group = random_below(random, 64)};
     struct ip_prefix *prefix = &route.prefix;
 
     prefix->length = (uint8_t)random_below(random, ip_address_bits(&prefix->address) + 1);
