@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "host/congestion/congestion.h"
+#include "host/roce/recovery.h"
 #include "live/launcher.h"
 #include "policy/policies.h"
 #include "virtual/virtual_run.h"
@@ -14,18 +15,32 @@ static bool blame(const struct scenario *scenario, const char *key, struct error
     return false;
 }
 
+static bool check_nic(const struct scenario *scenario, struct error *error)
+{
+    const struct congestion_control *congestion =
+        congestion_find(scenario->nic.congestion_control, error);
+
+    if (!congestion)
+        return blame(scenario, "nic.congestion_control", error);
+
+    const struct recovery *recovery = recovery_find(scenario->nic.recovery, error);
+
+    if (!recovery)
+        return blame(scenario, "nic.recovery", error);
+    if (!congestion->acknowledged || recovery->measures_delay)
+        return true;
+    error_set(error, ERROR_BAD_INPUT,
+              "%s needs the delays and marks that selective acknowledgements report, and %s has "
+              "none; choose selective",
+              congestion->name, recovery->name);
+    return blame(scenario, "nic.recovery", error);
+}
+
 bool run_check(const struct scenario *scenario, struct error *error)
 {
     if (!policy_find(scenario->routing.policy, error))
         return blame(scenario, "routing.policy", error);
-    if (!congestion_find(scenario->nic.congestion_control, error))
-        return blame(scenario, "nic.congestion_control", error);
-    if (strcmp(scenario->nic.recovery, "go-back-n") != 0) {
-        error_set(error, ERROR_BAD_INPUT, "\"%.200s\" is no recovery; choose go-back-n",
-                  scenario->nic.recovery);
-        return blame(scenario, "nic.recovery", error);
-    }
-    return true;
+    return check_nic(scenario, error);
 }
 
 struct cost {

@@ -37,6 +37,27 @@ enum roce_flag {
     ROCE_PAD_MASK = 3, /* bytes added to round the payload up */
     ROCE_ACK_REQUEST = 1 << 2,
     ROCE_NAK = 1 << 3,
+    /* How often a packet was sent before, modulo 4, which a selective acknowledgement repeats. */
+    ROCE_ATTEMPT_SHIFT = 4,
+    ROCE_ATTEMPT_MASK = 3 << ROCE_ATTEMPT_SHIFT,
+    ROCE_ECN_ECHO = 1 << 6,
+    ROCE_SELECTIVE = 1 << 7, /* an acknowledgement with a `sack` */
+};
+
+#define SACK_PACKETS 64
+
+/* Why a selective acknowledgement was sent. */
+enum sack_cause {
+    SACK_ARRIVAL, /* the packet at `subject` has just come */
+    SACK_HELD,    /* for packets that came a while ago */
+    SACK_PROBE,   /* `subject` is the probe's number */
+    SACK_TRIM,    /* the packet at `subject` came trimmed */
+};
+
+struct sack {
+    uint32_t first_psn : 24; /* of the packets in `sack_arrived` */
+    uint32_t subject : 6;
+    uint32_t cause : 2;
 };
 
 #define FEEDBACK_BYTES 16
@@ -56,9 +77,13 @@ struct packet {
             uint32_t bytes;
         } write;                /* the RETH of a WRITE's first packet */
         uint32_t messages_done; /* the AETH of an acknowledgement */
+        uint64_t sack_arrived;  /* a bit for each packet, from the lowest */
     };
     uint32_t digest; /* of the 5-tuple, the same at every switch */
-    uint32_t order;  /* counts up as its sender sends, to reveal reordering */
+    union {
+        uint32_t order; /* counts up as its sender sends, to reveal reordering */
+        struct sack sack;
+    };
     uint32_t queue_pair : 24;
     uint32_t opcode : 8;
     uint16_t length; /* of the frame, without FCS */
@@ -77,7 +102,10 @@ struct packet {
             uint32_t psn : 24;
             uint32_t roce_flags : 8;
             uint16_t source_port;
-            uint16_t parts; /* how many WRITEs make up the message */
+            union {
+                uint16_t parts;              /* how many WRITEs make up the message */
+                uint16_t sack_messages_done; /* the AETH of a selective acknowledgement */
+            };
         };
         uint8_t destination6[16];
         uint16_t quanta[PRIORITY_COUNT]; /* of a pause, whose `tos` is its enable vector */

@@ -1,5 +1,7 @@
 #include "scenario/dcqcn_presets.h"
 #include "scenario/keys.h"
+#include "scenario/nscc_keys.h"
+#include "scenario/round_trip.h"
 
 #define AT(field) offsetof(struct nic_spec, field)
 #define DCQCN(field) offsetof(struct dcqcn_spec, field)
@@ -62,14 +64,58 @@ static void derive_timeout(const struct scenario *scenario, void *section)
         10 * PS_PER_MS, time_for_bytes(bytes_in_10ms_at_100g, scenario->fabric.link.rate_bps));
 }
 
+static void derive_base_rtt(const struct scenario *scenario, void *section)
+{
+    ((struct nic_spec *)section)->base_rtt_ps = scenario_round_trip(scenario);
+}
+
+static void derive_recovery(const struct scenario *scenario, void *section)
+{
+    struct nic_spec *nic = section;
+
+    (void)scenario;
+    nic->recovery =
+        text_copy(strcmp(nic->congestion_control, "nscc") == 0 ? "selective" : "go-back-n");
+}
+
+static void derive_ack_dscp(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    ((struct nic_spec *)section)->ack_dscp = DSCP_OF_DATA;
+}
+
+static bool parse_ack_dscp(const struct key *key, const char *text, void *value,
+                           struct error *error)
+{
+    return count_type.parse(key, text, value, error);
+}
+
+static struct quantity ack_dscp_bound(uint64_t bound)
+{
+    return count_type.bound(bound);
+}
+
+/* A count that is written back as it was given, since its default is no number. */
+static const struct value_type ack_dscp_type = {"count", .parse = parse_ack_dscp,
+                                                .bound = ack_dscp_bound};
+
+static const char *const entropy_words[] = {"fixed", "packet", "congestion", NULL};
+
 const struct key nic_keys[] = {
     {"mtu", &count_type, AT(mtu), 4, MAX_MTU, .fallback = "4096", .then = check_mtu,
      .help = "The RoCE payload of a packet in bytes, a multiple of 4."},
     {"congestion_control", &word_type, AT(congestion_control), .fallback = "dcqcn",
-     .help = "`dcqcn` or `none`."},
+     .help = "`dcqcn`, `nscc` or `none`."},
     {"dcqcn", &section_type, AT(dcqcn), .keys = dcqcn_keys},
-    {"recovery", &word_type, AT(recovery), .fallback = "go-back-n",
-     .help = "How lost packets are sent again."},
+    {"base_rtt", &time_type, AT(base_rtt_ps), PS_PER_NS, ROUND_TRIP_MAX_PS,
+     .derive = derive_base_rtt, .automatic = "that of the fabric's longest path",
+     .help = "The round trip of a full packet with no queue, for `nscc` and `selective`."},
+    {"nscc", &section_type, AT(nscc), .keys = nscc_keys},
+    {"recovery", &word_type, AT(recovery), .derive = derive_recovery,
+     .automatic = "`go-back-n`, or `selective` with `nscc`",
+     .help = "How lost packets are sent again: `go-back-n` or `selective`."},
+    {"entropy", &choice_type, AT(entropy), .words = entropy_words, .fallback = "fixed",
+     .help = "When a queue pair changes its UDP source port, and so its path."},
     {"queue_pairs", &count_type, AT(queue_pairs), 1, 256, .fallback = "1",
      .help = "Connections to each peer, each with its own source port."},
     {"ack_every", &count_type, AT(ack_every), 1, 65536, .fallback = "16",
@@ -83,5 +129,7 @@ const struct key nic_keys[] = {
      .help = "The most unacknowledged payload of a queue pair; 0 is no window."},
     {"cnp_dscp", &count_type, AT(cnp_dscp), 0, DSCP_COUNT - 1, .fallback = "48",
      .help = "The DSCP of congestion notifications."},
+    {"ack_dscp", &ack_dscp_type, AT(ack_dscp), 0, DSCP_COUNT - 1, .derive = derive_ack_dscp,
+     .automatic = "that of the data", .help = "The DSCP of acknowledgements."},
     {0},
 };

@@ -8,6 +8,9 @@
 
 enum {
     ROCE_ACK_FRAME_BYTES = ROCE_OVERHEAD_BYTES + AETH_BYTES,
+    /* What a selective acknowledgement has after its AETH. */
+    ROCE_SACK_BYTES = 16,
+    ROCE_SACK_FRAME_BYTES = ROCE_ACK_FRAME_BYTES + ROCE_SACK_BYTES,
     ROCE_CNP_FRAME_BYTES = ROCE_OVERHEAD_BYTES + 16,
 };
 
@@ -19,6 +22,12 @@ static inline bool roce_has_reth(unsigned opcode)
 static inline bool roce_ends_write(unsigned opcode)
 {
     return opcode == ROCE_WRITE_LAST || opcode == ROCE_WRITE_ONLY;
+}
+
+/* A probe is an acknowledgement that asks for one. */
+static inline bool roce_is_probe(const struct packet *packet)
+{
+    return packet->opcode == ROCE_ACKNOWLEDGE && (packet->roce_flags & ROCE_ACK_REQUEST);
 }
 
 /* Of a WRITE's packet. */

@@ -8,6 +8,7 @@ static const struct congestion_control congestion_none = {
 static const struct congestion_control *const algorithms[] = {
     &congestion_none,
     &congestion_dcqcn,
+    &congestion_nscc,
 };
 
 const struct congestion_control *congestion_find(const char *name, struct error *error)

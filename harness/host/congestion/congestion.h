@@ -10,7 +10,17 @@
 struct congestion {
     const struct nic_spec *nic;
     uint64_t line_rate_bps;
-    byte_time pace; /* the least time per byte on the wire; 0 for as fast as the link goes */
+    byte_time pace;        /* the least time per byte on the wire; 0 for as fast as the link goes */
+    uint64_t window_bytes; /* the most payload in flight; 0 for no limit */
+};
+
+/* What a selective acknowledgement told. */
+struct delivery {
+    uint64_t bytes;           /* of payload, not acknowledged before */
+    uint64_t in_flight_bytes; /* that remain */
+    time_ps round_trip_ps;    /* of one packet; 0 if it timed none */
+    bool full_packet;         /* that packet had a whole MTU */
+    bool marked;
 };
 
 struct congestion_control {
@@ -21,9 +31,13 @@ struct congestion_control {
     /* A packet is about to leave, and `pace` sets the gap after it. */
     void (*sending)(struct congestion *state, uint32_t wire_bytes, time_ps now);
     void (*notified)(struct congestion *state, time_ps now);
+    /* Only a recovery that measures delay calls these two. */
+    void (*acknowledged)(struct congestion *state, const struct delivery *delivery, time_ps now);
+    void (*lost)(struct congestion *state, uint32_t bytes, uint64_t in_flight_bytes, time_ps now);
 };
 
 extern const struct congestion_control congestion_dcqcn;
+extern const struct congestion_control congestion_nscc;
 
 /* The algorithm of that name, or NULL with an error that lists the names. */
 const struct congestion_control *congestion_find(const char *name, struct error *error);

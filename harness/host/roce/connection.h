@@ -17,6 +17,12 @@ static inline uint32_t parts_count(uint16_t field)
     return (field & 0xffU) + 1;
 }
 
+/* How far one PSN is past another, by their low 24 bits. */
+static inline int32_t psn_difference(uint32_t psn, uint32_t other)
+{
+    return (int32_t)((psn - other) << 8) / 256;
+}
+
 /* From the dynamic range; `place` counts a job's queue pairs to that peer, so they all differ. */
 static inline uint16_t connection_source_port(uint32_t source, uint32_t destination, uint32_t job,
                                               uint64_t place)
@@ -24,6 +30,12 @@ static inline uint16_t connection_source_port(uint32_t source, uint32_t destinat
     uint64_t first = hash_pair((uint64_t)source << 32 | destination, job);
 
     return (uint16_t)(0xc000 | ((first + place) & 0x3fff));
+}
+
+/* An odd stride visits the whole dynamic range before it repeats. */
+static inline uint16_t connection_next_source_port(uint16_t source_port)
+{
+    return (uint16_t)(0xc000 | ((source_port + 10125) & 0x3fff));
 }
 
 /* Which of its host's ports a queue pair sends by. */

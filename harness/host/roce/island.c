@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "wire/roce.h"
+
 static void run_timer(struct island *island, struct appointment due)
 {
     uint64_t index = due.token >> TIMER_BITS;
@@ -25,6 +27,12 @@ static void run_timer(struct island *island, struct appointment due)
         break;
     case TIMER_CNP:
         receiver_cnp_timer(island, island->receivers.items[index], due.time);
+        break;
+    case TIMER_SENDER_RECOVERY:
+        island->recovery->sender_timer(island, island->senders.items[index], due.time);
+        break;
+    case TIMER_RECEIVER_RECOVERY:
+        island->recovery->receiver_timer(island, island->receivers.items[index], due.time);
         break;
     default:
         stream_make_ready(island, &island->streams.items[index]);
@@ -51,6 +59,8 @@ static inline void receive(struct island *island, const struct packet *packet, t
         island->ledger->delivered++;
         if (packet->flags & PACKET_DATA)
             receiver_take(island, port, packet, now);
+        else if (roce_is_probe(packet))
+            receiver_take_probe(island, port, packet, now);
         else
             sender_take_reply(island, packet, now);
         if (island->first_ready)
@@ -96,17 +106,56 @@ static void make_nics(struct island *island, struct hosts *hosts, const struct h
             };
 }
 
-static struct island *make_island(struct hosts *hosts, const struct host_node *node,
-                                  const struct congestion_control *congestion)
+static bool events_lose_packets(const struct scenario *scenario)
 {
-    struct island *island = memory_zeroed(1, sizeof(*island));
+    for (size_t i = 0; i < scenario->events.count; i++) {
+        const struct event_spec *event = &scenario->events.items[i];
 
-    island->next_due = TIME_NEVER;
-    island->out = &hosts->engine->out;
-    island->ledger = &hosts->ledger;
-    island->setup = hosts->setup;
-    island->spec = &hosts->setup->scenario->nic;
-    island->congestion = congestion;
+        if (event->state == EVENT_DOWN || event->state == EVENT_FLAP || event->loss > 0 ||
+            (event->state == EVENT_STORM && scenario->switches.pfc.watchdog_ps != TIME_NEVER))
+            return true;
+    }
+    return false;
+}
+
+static uint8_t lossless_priorities(const struct host_setup *setup)
+{
+    uint8_t lossless = events_lose_packets(setup->scenario) ? 0 : UINT8_MAX;
+
+    for (uint32_t i = 0; i < setup->topology->node_count - setup->topology->host_count; i++) {
+        const struct program *program = setup->tables[i]->program;
+
+        for (size_t port = 0; port < program->ports.count; port++)
+            lossless &= program->profiles.items[program->ports.items[port].profile].lossless;
+    }
+    return lossless;
+}
+
+/* What all islands have in common. */
+static struct island model_island(struct hosts *hosts)
+{
+    const struct nic_spec *spec = &hosts->setup->scenario->nic;
+    struct error error;
+    struct island model = {
+        .next_due = TIME_NEVER,
+        .out = &hosts->engine->out,
+        .ledger = &hosts->ledger,
+        .setup = hosts->setup,
+        .spec = spec,
+        .congestion = congestion_find(spec->congestion_control, &error),
+        .recovery = recovery_find(spec->recovery, &error),
+        .lossless = lossless_priorities(hosts->setup),
+    };
+
+    assert(model.congestion && model.recovery);
+    return model;
+}
+
+static struct island *make_island(struct hosts *hosts, const struct host_node *node,
+                                  const struct island *model)
+{
+    struct island *island = memory_copy(model, 1, sizeof(*model));
+
     island->port_count = node->port_count;
     island->ports = memory_zeroed(node->port_count, sizeof(*island->ports));
     make_nics(island, hosts, node);
@@ -132,15 +181,12 @@ static void add_stream(struct island *island, uint32_t job, const struct stream 
 static void create(struct hosts *hosts)
 {
     const struct host_setup *setup = hosts->setup;
-    struct error error;
-    const struct congestion_control *congestion =
-        congestion_find(setup->scenario->nic.congestion_control, &error);
+    struct island model = model_island(hosts);
     struct island **by_id = memory_zeroed(setup->topology->host_count, sizeof(struct island *));
 
-    assert(congestion);
     for (struct host_node *node = hosts->nodes.items;
          node < hosts->nodes.items + hosts->nodes.count; node++)
-        node->state = by_id[node->id] = make_island(hosts, node, congestion);
+        node->state = by_id[node->id] = make_island(hosts, node, &model);
     for (uint32_t index = 0; index < setup->workload->jobs.count; index++) {
         const struct job *job = setup->workload->jobs.items[index];
 
@@ -161,9 +207,12 @@ static void destroy(void *state)
                 packet_free(&island->out->pool,
                             packet_queue_pop(&port->priorities[priority].replies));
     for (size_t i = 0; i < island->senders.count; i++)
-        sender_free(island->senders.items[i]);
-    for (size_t i = 0; i < island->receivers.count; i++)
+        sender_free(island, island->senders.items[i]);
+    for (size_t i = 0; i < island->receivers.count; i++) {
+        if (island->recovery->free_receiver)
+            island->recovery->free_receiver(island->receivers.items[i]);
         free(island->receivers.items[i]);
+    }
     for (size_t i = 0; i < island->nics.count; i++) {
         map_free(&island->nics.items[i].receivers);
         map_free(&island->nics.items[i].senders);

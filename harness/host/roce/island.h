@@ -8,6 +8,7 @@
 #include "host/congestion/congestion.h"
 #include "host/hosts.h"
 #include "host/roce/connection.h"
+#include "host/roce/recovery.h"
 
 enum stream_state {
     STREAM_READY,
@@ -62,12 +63,17 @@ struct sender {
     struct write *current;
     struct write *newest;
     uint64_t acknowledged_psn; /* each of these is the first PSN that is not */
-    uint64_t next_psn;
+    uint64_t next_psn;         /* go-back-N's, which falls back from the next */
     uint64_t sent_psn;
     uint64_t requested_psn; /* ... covered by a request for an acknowledgement */
     uint64_t posted_psn;
     time_ps ready_at;
     time_ps timeout_at; /* TIME_NEVER while no acknowledgement is owed */
+    time_ps last_sent_at;
+    time_ps throttled_ps; /* these two since its last message ended */
+    time_ps recovering_ps;
+    struct scoreboard *scoreboard; /* selective recovery's, while anything is unacknowledged */
+    uint64_t moved_psn;            /* the first that was sent from its present source port */
     uint32_t peer;
     uint32_t index; /* among the island's senders */
     uint32_t retries;
@@ -77,21 +83,29 @@ struct sender {
     struct congestion congestion; /* last: the algorithm's own state goes on from it */
 };
 
+/* What a WRITE's first packet says of it, and how that packet came. */
+struct write_header {
+    uint64_t trail;
+    uint32_t tag;
+    uint16_t job;
+    uint16_t parts;
+};
+
 struct receiver {
     uint64_t key;
-    uint64_t trail; /* of the latest WRITE's first packet */
+    struct write_header write; /* of the latest that has begun in order */
     time_ps next_cnp_at;
     struct packet *held_cnp; /* for a mark that came before next_cnp_at */
     struct nic_port *cnp_port;
+    struct stash *stash; /* selective recovery's, once packets have come out of order */
     uint32_t index;
-    uint32_t expected_psn;
+    uint32_t expected_psn; /* it wraps at 32 bits, and is cut to 24 on the wire */
+    uint32_t trimmed_psn;  /* the nearest that is known to be lost, if `trim_ahead` */
     uint32_t highest_order;
     uint32_t messages_done;
-    uint32_t reply_digest;
-    uint32_t tag; /* of the WRITE that is coming in */
-    uint16_t job;
-    uint16_t parts;
     bool nak_sent; /* for the present gap */
+    bool trim_ahead;
+    bool marked; /* since the last selective acknowledgement */
 };
 
 struct nic_port {
@@ -115,6 +129,7 @@ struct nic {
     uint32_t host;
     uint32_t address;
     uint64_t messages_posted;
+    time_ps slow_round_trip_ps; /* what its last scoreboard had learnt */
     struct receiver *last_receiver;
     struct map receivers; /* from address and queue pair to an index in the island's */
     struct map senders;   /* from a connection's key to the index of its first queue pair */
@@ -129,6 +144,7 @@ struct island {
     struct ledger *ledger;
     const struct nic_spec *spec;
     const struct congestion_control *congestion;
+    const struct recovery *recovery;
     struct nic_port *ports;
     ARRAY(struct sender *) senders; /* a queue pair's number is FIRST_QUEUE_PAIR and its index */
     ARRAY(struct receiver *) receivers;
@@ -137,6 +153,7 @@ struct island {
     ARRAY(struct running_stream) streams;
     ARRAY(struct nic) nics;
     uint32_t port_count;
+    uint8_t lossless; /* a bit for each priority that the whole fabric is set never to lose */
     const struct host_setup *setup;
 };
 
@@ -147,8 +164,10 @@ enum island_timer {
     TIMER_PACE,
     TIMER_RETRY,
     TIMER_CNP,
+    TIMER_SENDER_RECOVERY,
+    TIMER_RECEIVER_RECOVERY,
     TIMER_STREAM,
-    TIMER_BITS = 3,
+    TIMER_BITS = 4,
 };
 
 static inline void island_add_timer(struct island *island, enum island_timer timer, uint64_t index,
@@ -176,19 +195,24 @@ void nic_post(struct island *island, struct running_stream *stream, const struct
               time_ps now);
 /* The oldest WRITE has been acknowledged, by a packet with that trail. */
 void nic_complete_write(struct island *island, struct sender *sender, uint64_t trail, time_ps now);
-void sender_free(struct sender *sender);
+void sender_free(const struct island *island, struct sender *sender);
 
 /* sender.c: a queue pair's sending half. */
 /* Puts an idle sender in line at its port, if it has anything that it may send. */
-void sender_wake(struct island *island, struct sender *sender, time_ps now);
-/* Its turn has come: the packet to send, or NULL if it has none after all. */
-struct packet *sender_next_packet(struct island *island, struct sender *sender, time_ps now);
+static inline void sender_wake(struct island *island, struct sender *sender, time_ps now)
+{
+    if (sender->state == SENDER_IDLE)
+        island->recovery->wake(island, sender, now);
+}
+
 void sender_take_reply(struct island *island, const struct packet *reply, time_ps now);
 void sender_retry_timer(struct island *island, struct sender *sender, time_ps now);
 
 /* receiver.c: its receiving half. */
 void receiver_take(struct island *island, struct nic_port *port, const struct packet *packet,
                    time_ps now);
+void receiver_take_probe(struct island *island, struct nic_port *port, const struct packet *probe,
+                         time_ps now);
 void receiver_cnp_timer(struct island *island, struct receiver *receiver, time_ps now);
 
 /* streams.c: taking streams through their steps. */

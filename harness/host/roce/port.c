@@ -80,7 +80,7 @@ static inline void send_data(struct island *island, struct nic_port *port, unsig
         return;
     sender->state = SENDER_IDLE;
 
-    struct packet *packet = sender_next_packet(island, sender, now);
+    struct packet *packet = island->recovery->next_packet(island, sender, now);
 
     if (packet) {
         host_port_send(port->link, packet, now, island->out, island->ledger);

@@ -145,14 +145,25 @@ void nic_post(struct island *island, struct running_stream *stream, const struct
     }
 }
 
+/* The queue pair that ends a message is its slowest, and what that one lost is what counts. */
+static void charge_lost_time(struct finished_message *record, struct sender *sender, time_ps now)
+{
+    record->recovering_ps = time_min(sender->recovering_ps, now - record->start);
+    record->throttled_ps =
+        time_min(sender->throttled_ps, now - record->start - record->recovering_ps);
+    sender->throttled_ps = sender->recovering_ps = 0;
+}
+
 void nic_complete_write(struct island *island, struct sender *sender, uint64_t trail, time_ps now)
 {
     struct write *write = sender->oldest;
     struct message *message = write->message;
 
     sender->oldest = write->next;
-    if (write->leads)
+    if (write->leads && !message->record.trail)
         message->record.trail = trail;
+    if (!write->next || write->next->message != message)
+        charge_lost_time(&message->record, sender, now);
     free(write);
     if (--message->writes_left > 0)
         return;
@@ -162,8 +173,10 @@ void nic_complete_write(struct island *island, struct sender *sender, uint64_t t
     free(message);
 }
 
-void sender_free(struct sender *sender)
+void sender_free(const struct island *island, struct sender *sender)
 {
+    if (island->recovery->free_sender)
+        island->recovery->free_sender(sender);
     for (struct write *write = sender->oldest, *next; write; write = next) {
         next = write->next;
         if (--write->message->writes_left == 0)

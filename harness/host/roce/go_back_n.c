@@ -1,0 +1,140 @@
+/* Go-back-N: a receiver takes packets only in order, and a sender starts again from a gap. */
+#include "host/roce/receiver.h"
+#include "host/roce/sender.h"
+
+/* PSNs on the wire have 24 bits, so no more than this may be unacknowledged. */
+#define MAX_OUTSTANDING_PACKETS (UINT64_C(1) << 22)
+
+/* The window counts whole packets, and always allows one. */
+static inline bool window_is_open(const struct island *island, const struct sender *sender)
+{
+    uint64_t outstanding = sender->next_psn - sender->acknowledged_psn;
+    uint64_t window = island->spec->window_bytes;
+
+    return outstanding == 0 || (outstanding < MAX_OUTSTANDING_PACKETS &&
+                                (!window || (outstanding + 1) * island->spec->mtu <= window));
+}
+
+static void wake(struct island *island, struct sender *sender, time_ps now)
+{
+    if (sender->current && window_is_open(island, sender))
+        sender_line_up(island, sender, sender->next_psn < sender->sent_psn, now);
+}
+
+static struct packet *next_packet(struct island *island, struct sender *sender, time_ps now)
+{
+    const struct write *write = sender->current;
+
+    if (!write)
+        return NULL;
+
+    struct packet *packet = sender_emit(island, sender, write, sender->next_psn++, now);
+    bool last = sender->next_psn == write->end_psn;
+
+    if (last)
+        sender->current = write->next;
+    if (last || sender->next_psn - sender->requested_psn >= island->spec->ack_every ||
+        !window_is_open(island, sender)) {
+        sender->requested_psn = sender->next_psn;
+        sender_request_acknowledgement(island, sender, packet, now);
+    }
+    return packet;
+}
+
+/* Goes on from the first packet that is not acknowledged. */
+static void go_back(struct sender *sender)
+{
+    sender->next_psn = sender->requested_psn = sender->acknowledged_psn;
+    sender->current = sender->oldest;
+    sender->timeout_at = TIME_NEVER;
+}
+
+/* An ACK names the last packet taken, and a NAK the first that is missing. */
+static void take_acknowledgement(struct island *island, struct sender *sender,
+                                 const struct packet *reply, time_ps now)
+{
+    bool nak = reply->roce_flags & ROCE_NAK;
+    uint64_t advance = (reply->psn + !nak - sender->acknowledged_psn) & PSN_MASK;
+
+    if (advance > sender->sent_psn - sender->acknowledged_psn)
+        return; /* overtaken by a later one */
+    if (advance > 0) {
+        sender_advance(island, sender, sender->acknowledged_psn + advance, reply->trail, now);
+        if (sender->next_psn < sender->acknowledged_psn)
+            go_back(sender);
+        sender_renew_timer(island, sender, now);
+    }
+    if (nak) {
+        sender_move_from(island, sender, sender->acknowledged_psn);
+        go_back(sender);
+    }
+}
+
+static void time_out(struct island *island, struct sender *sender, time_ps now)
+{
+    (void)island;
+    (void)now;
+    go_back(sender);
+}
+
+static void acknowledge(struct island *island, struct nic_port *port, struct receiver *receiver,
+                        const struct packet *packet, bool nak, time_ps now)
+{
+    port_add_reply(island, port, receiver_make_acknowledgement(island, port, receiver, packet, nak),
+                   now);
+    if (nak) {
+        receiver->nak_sent = true;
+        receiver->trim_ahead = false;
+    }
+}
+
+/* A trimmed packet overtakes the queue that had no room, so its gap opens when that is through. */
+static void take_trimmed(struct island *island, struct nic_port *port, struct receiver *receiver,
+                         const struct packet *packet, time_ps now)
+{
+    int32_t distance = receiver_distance(receiver, packet);
+
+    if (distance == 0) {
+        acknowledge(island, port, receiver, packet, true, now);
+    } else if (distance < 0 && (packet->roce_flags & ROCE_ACK_REQUEST)) {
+        acknowledge(island, port, receiver, packet, false, now);
+    } else if (distance > 0 && !receiver->nak_sent &&
+               (!receiver->trim_ahead || psn_difference(packet->psn, receiver->trimmed_psn) < 0)) {
+        receiver->trim_ahead = true;
+        receiver->trimmed_psn = receiver->expected_psn + (uint32_t)distance;
+    }
+}
+
+static void receive(struct island *island, struct nic_port *port, struct receiver *receiver,
+                    const struct packet *packet, time_ps now)
+{
+    int32_t distance = receiver_distance(receiver, packet);
+
+    if (packet->flags & PACKET_TRIMMED) {
+        take_trimmed(island, port, receiver, packet, now);
+        return;
+    }
+    if (distance > 0) {
+        if (!receiver->nak_sent)
+            acknowledge(island, port, receiver, packet, true, now);
+        return;
+    }
+    if (distance == 0) {
+        receiver->nak_sent = false;
+        receiver_take_in_order(island, port, receiver, packet);
+    }
+
+    bool at_gap = receiver->trim_ahead && receiver->trimmed_psn == receiver->expected_psn;
+
+    if (at_gap || (packet->roce_flags & ROCE_ACK_REQUEST))
+        acknowledge(island, port, receiver, packet, at_gap, now);
+}
+
+const struct recovery recovery_go_back_n = {
+    .name = "go-back-n",
+    .wake = wake,
+    .next_packet = next_packet,
+    .take_acknowledgement = take_acknowledgement,
+    .time_out = time_out,
+    .receive = receive,
+};

@@ -1,0 +1,43 @@
+/* What the receiving half of a reliable connection does under any recovery. */
+#pragma once
+
+#include "host/roce/island.h"
+#include "wire/roce.h"
+
+/* An ACK of all that has come in order, or a NAK of the next packet, to the sender of `packet`. */
+struct packet *receiver_make_acknowledgement(struct island *island, const struct nic_port *port,
+                                             const struct receiver *receiver,
+                                             const struct packet *packet, bool nak);
+/* The WRITE that was coming in is whole. */
+void receiver_end_write(struct island *island, struct nic *nic, struct receiver *receiver);
+
+/* How far a packet is past the next one in order; negative for one that has been taken. */
+static inline int32_t receiver_distance(const struct receiver *receiver,
+                                        const struct packet *packet)
+{
+    return psn_difference(packet->psn, receiver->expected_psn);
+}
+
+static inline struct write_header write_header_of(const struct nic_port *port,
+                                                  const struct packet *packet)
+{
+    const struct nic *nic = port->nic;
+
+    return (struct write_header){
+        .trail = trail_extend(packet->trail, (uint32_t)(port - nic->ports), nic->port_count),
+        .tag = packet->write.tag,
+        .job = packet->owner,
+        .parts = packet->parts,
+    };
+}
+
+static inline void receiver_take_in_order(struct island *island, struct nic_port *port,
+                                          struct receiver *receiver, const struct packet *packet)
+{
+    receiver->expected_psn++;
+    island->ledger->goodput_bytes += roce_payload_bytes(packet);
+    if (roce_has_reth(packet->opcode))
+        receiver->write = write_header_of(port, packet);
+    if (roce_ends_write(packet->opcode))
+        receiver_end_write(island, port->nic, receiver);
+}

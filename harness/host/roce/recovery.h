@@ -1,0 +1,41 @@
+/*
+ * Loss recovery: which packet a queue pair sends next, which it takes, and what its
+ * acknowledgements say. Framing, pacing, the retry timer and CNPs are the same for all.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/packet.h"
+
+struct island;
+struct nic_port;
+struct receiver;
+struct sender;
+
+struct recovery {
+    const char *name;
+    bool measures_delay; /* and tells congestion control of it, and of losses */
+
+    /* Puts an idle sender in line with sender_line_up(), if it has anything that it may send. */
+    void (*wake)(struct island *island, struct sender *sender, time_ps now);
+    /* Its turn has come: the packet to send, or NULL if it has none after all. */
+    struct packet *(*next_packet)(struct island *island, struct sender *sender, time_ps now);
+    void (*take_acknowledgement)(struct island *island, struct sender *sender,
+                                 const struct packet *reply, time_ps now);
+    void (*time_out)(struct island *island, struct sender *sender, time_ps now);
+    /* A WRITE's packet, which may be trimmed, or a probe that this recovery sent. */
+    void (*receive)(struct island *island, struct nic_port *port, struct receiver *receiver,
+                    const struct packet *packet, time_ps now);
+
+    /* These are NULL if it sets no timer and keeps no memory of its own. */
+    void (*sender_timer)(struct island *island, struct sender *sender, time_ps now);
+    void (*receiver_timer)(struct island *island, struct receiver *receiver, time_ps now);
+    void (*free_sender)(struct sender *sender);
+    void (*free_receiver)(struct receiver *receiver);
+};
+
+extern const struct recovery recovery_go_back_n;
+extern const struct recovery recovery_selective;
+
+/* The recovery of that name, or NULL with an error that lists the names. */
+const struct recovery *recovery_find(const char *name, struct error *error);

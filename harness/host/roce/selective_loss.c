@@ -1,0 +1,118 @@
+/*
+ * Telling a lost packet from a late one, by time as in RACK (RFC 8985): it is lost once one sent
+ * after it has arrived, and it is well past the longest recent round trip. When nothing comes back
+ * a probe is that later packet. On a lossless priority a packet is only ever late, until a timeout.
+ */
+#include "host/roce/selective.h"
+#include "wire/roce.h"
+
+static time_ps patience(const struct island *island, const struct scoreboard *board)
+{
+    return board->slow_round_trip_ps +
+           time_max(board->slow_round_trip_ps / 2, island->spec->base_rtt_ps);
+}
+
+void selective_mark_lost(struct island *island, struct sender *sender, uint64_t psn, time_ps now)
+{
+    struct scoreboard *board = sender->scoreboard;
+
+    scoreboard_set_fate(board, psn, FATE_LOST);
+    sender_move_from(island, sender, psn);
+    if (island->congestion->lost)
+        island->congestion->lost(&sender->congestion, scoreboard_at(board, psn)->bytes,
+                                 board->in_flight_bytes, now);
+}
+
+/* Returns when the next packet will be overdue. */
+static time_ps mark_overdue(struct island *island, struct sender *sender, time_ps now)
+{
+    const struct scoreboard *board = sender->scoreboard;
+
+    while (board->lists[FATE_IN_FLIGHT].count > 0) {
+        uint64_t psn = scoreboard_oldest(board, FATE_IN_FLIGHT, sender->acknowledged_psn);
+        time_ps sent_at = scoreboard_at(board, psn)->sent_at;
+
+        if (sent_at >= board->newest_arrival_sent_at)
+            break;
+        if (sent_at + patience(island, board) > now)
+            return sent_at + patience(island, board);
+        selective_mark_lost(island, sender, psn, now);
+    }
+    return TIME_NEVER;
+}
+
+/* The wait runs from the last progress or probe, and doubles with each that goes unanswered. */
+static time_ps probe_due(const struct island *island, const struct sender *sender)
+{
+    const struct scoreboard *board = sender->scoreboard;
+    time_ps timeout_ps = island->spec->timeout_ps;
+
+    if (sender->timeout_at == TIME_NEVER || board->lists[FATE_IN_FLIGHT].count == 0 ||
+        patience(island, board) > timeout_ps >> board->unanswered_probes)
+        return TIME_NEVER;
+    return time_max(sender->timeout_at - timeout_ps, board->probed_at) +
+           (patience(island, board) << board->unanswered_probes);
+}
+
+/* It has the data's class and source port, so that it waits in the same queues. */
+static void send_probe(struct island *island, struct sender *sender, time_ps now)
+{
+    struct scoreboard *board = sender->scoreboard;
+    struct packet *probe = packet_new(&island->out->pool);
+
+    if (board->unanswered_probes++ > 0)
+        sender_move(island, sender);
+    board->probed_at = now;
+    board->probe_number = (board->probe_number + 1U) % SACK_PACKETS;
+    *probe = sender->model;
+    probe->flags &= (uint8_t)~PACKET_DATA;
+    probe->tos &= (uint8_t)~ECN_MASK;
+    probe->opcode = ROCE_ACKNOWLEDGE;
+    probe->length = ROCE_ACK_FRAME_BYTES;
+    probe->psn = board->probe_number;
+    probe->roce_flags = ROCE_ACK_REQUEST;
+    if (island->spec->entropy == ENTROPY_PACKET)
+        sender_change_source_port(sender);
+    port_add_reply(island, sender->port, probe, now);
+}
+
+void selective_find_losses(struct island *island, struct sender *sender, time_ps now)
+{
+    struct scoreboard *board = sender->scoreboard;
+
+    if (!board->expects_loss)
+        return;
+
+    time_ps due = mark_overdue(island, sender, now);
+
+    if (probe_due(island, sender) <= now)
+        send_probe(island, sender, now);
+    due = time_min(due, probe_due(island, sender));
+    if (due < board->check_at) {
+        board->check_at = due;
+        island_add_timer(island, TIMER_SENDER_RECOVERY, sender->index, due);
+    }
+}
+
+void selective_sender_timer(struct island *island, struct sender *sender, time_ps now)
+{
+    if (!sender->scoreboard || sender->scoreboard->check_at != now ||
+        sender->state == SENDER_FAILED)
+        return;
+    sender->scoreboard->check_at = TIME_NEVER;
+    selective_find_losses(island, sender, now);
+    sender_wake(island, sender, now);
+}
+
+void selective_time_out(struct island *island, struct sender *sender, time_ps now)
+{
+    struct scoreboard *board = sender->scoreboard;
+
+    board->expects_loss = true;
+    board->unanswered_probes = 0;
+    sender->requested_psn = sender->acknowledged_psn;
+    while (board->lists[FATE_IN_FLIGHT].count > 0)
+        selective_mark_lost(island, sender,
+                            scoreboard_oldest(board, FATE_IN_FLIGHT, sender->acknowledged_psn),
+                            now);
+}

@@ -1,0 +1,116 @@
+/* What the sending half of a reliable connection does under any recovery. */
+#pragma once
+
+#include "host/roce/island.h"
+
+/* The retry timer starts afresh. */
+void sender_start_timer(struct island *island, struct sender *sender, time_ps now);
+/* Everything before `psn` has arrived. It leaves the timer alone. */
+void sender_advance(struct island *island, struct sender *sender, uint64_t psn, uint64_t trail,
+                    time_ps now);
+/* With `entropy: congestion`, it leaves its path. */
+void sender_move(const struct island *island, struct sender *sender);
+/* The same for trouble that a packet met, unless that was on a path that it has left since. */
+void sender_move_from(const struct island *island, struct sender *sender, uint64_t psn);
+
+static inline void sender_change_source_port(struct sender *sender)
+{
+    struct packet *model = &sender->model;
+
+    model->source_port = connection_next_source_port(model->source_port);
+    model->digest = flow_digest_v4(model->source, model->destination, IP_PROTOCOL_UDP,
+                                   model->source_port, ROCE_UDP_PORT);
+}
+
+/* It waits for its turn at the port, or first for its pace. A wait to resend counts elsewhere. */
+static inline void sender_line_up(struct island *island, struct sender *sender, bool resending,
+                                  time_ps now)
+{
+    time_ps early = sender->ready_at - time_max(now, sender->port->link->free_at);
+
+    if (early <= 0) {
+        port_add_sender(island, sender, now);
+        return;
+    }
+    sender->state = SENDER_PACED;
+    sender->throttled_ps += resending ? 0 : early;
+    island_add_timer(island, TIMER_PACE, sender->index, sender->ready_at);
+}
+
+static inline void sender_fill_packet(struct packet *packet, const struct write *write,
+                                      uint64_t psn, uint32_t mtu)
+{
+    static const uint8_t opcodes[2][2] = {{ROCE_WRITE_MIDDLE, ROCE_WRITE_LAST},
+                                          {ROCE_WRITE_FIRST, ROCE_WRITE_ONLY}};
+    bool first = psn == write->first_psn;
+    bool last = psn + 1 == write->end_psn;
+    uint32_t payload = last ? write->bytes - (uint32_t)(psn - write->first_psn) * mtu : mtu;
+    uint32_t pad = -payload & ROCE_PAD_MASK;
+
+    packet->opcode = opcodes[first][last];
+    packet->psn = psn & PSN_MASK;
+    packet->roce_flags = (uint8_t)pad;
+    packet->length = (uint16_t)(ROCE_OVERHEAD_BYTES + payload + pad);
+    if (first) {
+        packet->length += RETH_BYTES;
+        packet->write.tag = write->tag;
+        packet->write.bytes = write->bytes;
+        packet->parts = write->parts;
+        packet->flags |= PACKET_TRACED;
+        packet->trail = 1;
+    }
+}
+
+static inline void sender_pace(struct island *island, struct sender *sender,
+                               const struct packet *packet, time_ps now)
+{
+    uint32_t bytes = packet_wire_bytes(packet);
+
+    if (island->congestion->sending)
+        island->congestion->sending(&sender->congestion, bytes, now);
+
+    /* Up to one gap spent waiting for the port is made up, so the rate is what it says. */
+    time_ps gap = byte_time_for(sender->congestion.pace, bytes);
+
+    sender->ready_at = (now - sender->ready_at < gap ? sender->ready_at : now) + gap;
+}
+
+/* The packet of that PSN, which leaves now, for the first time or again. */
+static inline struct packet *sender_emit(struct island *island, struct sender *sender,
+                                         const struct write *write, uint64_t psn, time_ps now)
+{
+    struct packet *packet = packet_new(&island->out->pool);
+
+    *packet = sender->model;
+    packet->order = sender->packets_sent++;
+    sender_fill_packet(packet, write, psn, island->spec->mtu);
+    if (psn < sender->sent_psn) {
+        island->ledger->retransmitted++;
+        sender->recovering_ps += now - sender->last_sent_at;
+    } else {
+        sender->sent_psn = psn + 1;
+    }
+    sender->last_sent_at = now;
+    if (island->spec->entropy == ENTROPY_PACKET)
+        sender_change_source_port(sender);
+    sender_pace(island, sender, packet, now);
+    return packet;
+}
+
+/* The timer runs only once an acknowledgement has been asked for, as the standard has it. */
+static inline void sender_request_acknowledgement(struct island *island, struct sender *sender,
+                                                  struct packet *packet, time_ps now)
+{
+    packet->roce_flags |= ROCE_ACK_REQUEST;
+    if (sender->timeout_at == TIME_NEVER)
+        sender_start_timer(island, sender, now);
+}
+
+/* After progress, the timer starts again if an acknowledgement is still owed. */
+static inline void sender_renew_timer(struct island *island, struct sender *sender, time_ps now)
+{
+    sender->retries = 0;
+    sender->timeout_at = TIME_NEVER;
+    if (sender->requested_psn > sender->acknowledged_psn)
+        sender_start_timer(island, sender, now);
+}
