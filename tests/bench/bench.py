@@ -3,6 +3,7 @@
 import argparse
 import json
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ import replay_memory  # noqa: E402
 import virtual  # noqa: E402
 
 BINARIES = Path(__file__).resolve().parents[2] / "build/bin"
-PARTS = ("live", "virtual", "memory")
+PARTS = ("live", "virtual", "memory", "reading")
 
 
 def medians(label, rounds, measure):
@@ -41,6 +42,10 @@ def measure_all(options, scratch):
     if "memory" in options.only:
         result["replay_memory"] = medians("replay's memory", 1,
                                           lambda: replay_memory.compare(BINARIES, scratch))
+    if "reading" in options.only:
+        print("bench: reading a large capture", file=sys.stderr)
+        result["reading"] = json.loads(subprocess.check_output(
+            [sys.executable, Path(__file__).with_name("reading.py")]))
     return result
 
 
@@ -54,7 +59,8 @@ def print_table(title, headings, rows):
 
 def live_row(size, found):
     ours, ovs, testpmd = (found[f"{tool}_mpps"] for tool in ("railfab", "ovs", "testpmd_mac"))
-    return [f"{size} B", f"{ours:.1f}", f"{ovs:.1f}",
+    return [f"{size} B", f"{ours:.1f}", f"{found['railfab_new_flowlets_mpps']:.1f}",
+            f"{ovs:.1f}",
             f"{testpmd:.1f}", f"{ours / ovs:.2f}x", f"{ours / testpmd:.2f}x"]
 
 
@@ -71,7 +77,7 @@ def virtual_rows(hosts, found):
 def print_result(result):
     if "live" in result:
         print_table("Live, one core: millions of packets for each CPU second",
-                    ["frame", "railfab", "OVS-DPDK", "testpmd", "to OVS",
+                    ["frame", "railfab", "no gap", "OVS-DPDK", "testpmd", "to OVS",
                      "to testpmd"],
                     [live_row(*entry) for entry in result["live_by_frame_bytes"].items()])
     if "virtual_by_hosts" in result:
@@ -83,6 +89,10 @@ def print_result(result):
         print_table("Live replay: the largest process's peak memory", ["frames", "MB"],
                     [[f"{found[f'{name}_frames']:,}", f"{found[f'{name}_mb']:.1f}"]
                      for name in replay_memory.LENGTHS])
+    if found := result.get("reading"):
+        print_table("Reading a capture: frames a second", ["inspect", "tshark", "ratio"],
+                    [[f"{found['inspect'][-1]['frames_per_s']:,}",
+                      f"{found['tshark']['frames_per_s']:,}", f"{found['speedup']}x"]])
 
 
 def program(text):

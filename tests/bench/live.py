@@ -6,25 +6,29 @@ import rig
 
 OVS_DAEMON = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
 OVS_SCHEMA = "/usr/share/openvswitch/vswitch.ovsschema"
+# Longer than the 1,024 flows take to come round, so that each stays in its flowlet.
+LONG_GAP_PS = 10**9
 
 
-def program():
+def program(flowlet_gap_ps):
     """A leaf with one port in and four up. PFC, ECN and the shared buffer are on by default."""
     ports = [{"device": "net_pcap0", "rate_bps": "400Gbps"}]
     ports += [{"device": f"net_null{n}", "rate_bps": "400Gbps"} for n in range(rig.OUTPUTS)]
     return {"name": "leaf0", "node": 0, "policy": "flowlet", "ports": ports,
+            "parameters": {"flowlet_gap": flowlet_gap_ps},
             "groups": [[{"port": 0}], [{"port": n + 1} for n in range(rig.OUTPUTS)]],
             "routes": [{"prefix": "10.1.0.0/16", "group": 0},
                        {"prefix": "10.2.0.0/16", "group": 1}]}
 
 
-def railfab(binaries, folder, capture, seconds):
+def railfab(binaries, folder, capture, seconds, flowlet_gap_ps=LONG_GAP_PS):
     devices = [rig.input_device(capture), *map(rig.output_device, range(rig.OUTPUTS))]
     command = [binaries / "railfab-switch", *rig.eal_options(512), "-l", rig.forwarding_cpu(),
                *(f"--vdev={device}" for device in devices), "--", "--socket", "switch.sock"]
     with rig.running(command, folder) as process:
         path = folder / "switch.sock"
-        rig.wait_for(process, lambda: rig.call(path, "program.install", programs=[program()]))
+        rig.wait_for(process, lambda: rig.call(path, "program.install",
+                                               programs=[program(flowlet_gap_ps)]))
         rate = rig.measure(process, folder, seconds)
         (counters,) = rig.call(path, "counters.get")["switches"]
     if counters["drops"]:
@@ -86,5 +90,6 @@ def compare(binaries, scratch, size, seconds):
     capture = scratch("flows") / "flows.pcap"
     rig.write_flows(capture, 1024, size)
     return {"railfab_mpps": railfab(binaries, scratch("railfab"), capture, seconds),
+            "railfab_new_flowlets_mpps": railfab(binaries, scratch("railfab"), capture, seconds, 1),
             "ovs_mpps": ovs(scratch("ovs"), capture, seconds),
             "testpmd_mac_mpps": testpmd(scratch("testpmd"), capture, seconds)}
