@@ -7,7 +7,7 @@
 #define MAX_PARALLEL_CABLES 1024
 
 static const struct key link_keys[] = {
-    {"rate", &rate_type, AT(link.rate_bps), .needed = "*",
+    {"rate", &link_rate_type, AT(link.rate_bps), .needed = "*",
      .help = "The rate of a host's link, each way, such as 400Gbps."},
     {"delay", &time_type, AT(link.delay_ps), LINK_MIN_DELAY_PS, LINK_MAX_DELAY_PS,
      .fallback = "1us", .help = "Its delay, one way."},
@@ -25,7 +25,7 @@ static bool copy_link_to_uplink(const struct scenario *scenario, void *section, 
 }
 
 static const struct key uplink_keys[] = {
-    {"rate", &rate_type, AT(uplink.rate_bps), .automatic = "that of `link`",
+    {"rate", &link_rate_type, AT(uplink.rate_bps), .automatic = "that of `link`",
      .help = "The rate of a cable between switches."},
     {"delay", &time_type, AT(uplink.delay_ps), LINK_MIN_DELAY_PS, LINK_MAX_DELAY_PS,
      .automatic = "that of `link`", .help = "Its delay."},

@@ -127,7 +127,7 @@ static const struct value_type ends_type = {"[A, B]", .read = read_ends};
 const struct key graph_link_keys[] = {
     {"between", &ends_type, offsetof(struct link_entry, ends), .needed = "*",
      .help = "Two switches, or a switch and hosts such as `host0-3`, each of which gets a cable."},
-    {"rate", &rate_type, offsetof(struct link_entry, link.rate_bps),
+    {"rate", &link_rate_type, offsetof(struct link_entry, link.rate_bps),
      .automatic = "that of `link` or `uplink`", .help = "The cable's rate."},
     {"delay", &time_type, offsetof(struct link_entry, link.delay_ps), LINK_MIN_DELAY_PS,
      LINK_MAX_DELAY_PS, .automatic = "that of `link` or `uplink`", .help = "Its delay."},

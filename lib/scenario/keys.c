@@ -64,8 +64,10 @@ static bool refuse_unknown(const struct key *keys, const struct node *node, stru
         suggestion_weigh(&suggestion, key->name);
     suggestion_refuse(&suggestion, "key", error);
     for (const struct key *key = keys; key->name && !suggestion.nearest; key++)
-        if (key->keys && find_key(key->keys, node->key))
+        if (key->keys && find_key(key->keys, node->key)) {
             error_set(error, ERROR_BAD_INPUT, "unknown key; it belongs under \"%s\"", key->name);
+            break;
+        }
     if (strchr(node->key, ':'))
         error_set(error, ERROR_BAD_INPUT, "unknown key; put a space after the colon");
     else if (node->type == NODE_EMPTY && isdigit((unsigned char)node->key[0]))

@@ -62,17 +62,18 @@ const struct node *key_given(const struct key *key, const struct node *map);
 /* The node's text, or NULL with an error when it is a list, a map or empty. */
 const char *node_text(const struct node *node, struct error *error);
 
-extern const struct value_type section_type; /* a struct */
-extern const struct value_type flag_type;    /* bool */
-extern const struct value_type count_type;   /* uint32_t */
-extern const struct value_type size_type;    /* uint64_t */
-extern const struct value_type rate_type;    /* uint64_t */
-extern const struct value_type time_type;    /* time_ps */
-extern const struct value_type share_type;   /* double, from 0 to 1 */
-extern const struct value_type text_type;    /* char * */
-extern const struct value_type word_type;    /* char *, in lower case */
-extern const struct value_type choice_type;  /* uint32_t, the index in `words` */
-extern const struct value_type path_type;    /* char *, absolute */
+extern const struct value_type section_type;   /* a struct */
+extern const struct value_type flag_type;      /* bool */
+extern const struct value_type count_type;     /* uint32_t */
+extern const struct value_type size_type;      /* uint64_t */
+extern const struct value_type rate_type;      /* uint64_t */
+extern const struct value_type link_rate_type; /* the same, or RATE_UNLIMITED */
+extern const struct value_type time_type;      /* time_ps */
+extern const struct value_type share_type;     /* double, from 0 to 1 */
+extern const struct value_type text_type;      /* char * */
+extern const struct value_type word_type;      /* char *, in lower case */
+extern const struct value_type choice_type;    /* uint32_t, the index in `words` */
+extern const struct value_type path_type;      /* char *, absolute */
 
 extern const struct key fabric_keys[];
 extern const struct key switch_keys[];
@@ -80,6 +81,13 @@ extern const struct key routing_keys[];
 extern const struct key nic_keys[];
 extern const struct key workload_keys[];
 extern const struct key event_keys[];
+extern const struct key lab_keys[];
+extern const struct key port_keys[];
+extern const struct key route_keys[];
+extern const struct key server_keys[];
+extern const struct value_type ports_type; /* these three fill a struct lab_spec */
+extern const struct value_type routes_type;
+extern const struct value_type servers_type;
 extern const struct value_type events_type;    /* the scenario's `events` */
 extern const struct value_type workloads_type; /* the scenario's `workloads` */
 

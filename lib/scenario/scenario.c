@@ -19,6 +19,10 @@ static const struct key scenario_keys[] = {
     {"events", &events_type, 0, .keys = event_keys, .fallback = "[]"},
     {"time_limit", &time_type, AT(time_limit_ps), .min = 1, .fallback = "none",
      .help = "The fabric time at which a run is stopped."},
+    {"lab", &section_type, AT(lab), .keys = lab_keys},
+    {"ports", &ports_type, AT(lab), .keys = port_keys, .fallback = "[]"},
+    {"routes", &routes_type, AT(lab), .keys = route_keys, .fallback = "[]"},
+    {"servers", &servers_type, AT(lab), .keys = server_keys, .fallback = "[]"},
     {0},
 };
 

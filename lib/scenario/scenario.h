@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "scenario/lab_spec.h"
 #include "scenario/nic_spec.h"
 #include "scenario/routing_spec.h"
 #include "wire/headers.h"
@@ -174,6 +175,7 @@ struct scenario {
     struct nic_spec nic;
     ARRAY(struct workload_spec) workloads;
     ARRAY(struct event_spec) events;
+    struct lab_spec lab;
     time_ps time_limit_ps;     /* TIME_NEVER when there is none */
     struct document *document; /* what was written, and where */
 };
@@ -193,6 +195,12 @@ struct scenario *scenario_parse(const char *name, const char *text, const struct
 /* Writes YAML, every default filled in, that loads as exactly this scenario. */
 void scenario_write(const struct scenario *scenario, FILE *out);
 void scenario_free(struct scenario *scenario);
+
+/* Each refuses what only the other can do, and notes what it will leave aside. */
+bool scenario_suits_run(const struct scenario *scenario, struct warnings *warnings,
+                        struct error *error);
+bool scenario_suits_lab(const struct scenario *scenario, struct warnings *warnings,
+                        struct error *error);
 
 /* The priority that a host's NIC gives to frames of this DSCP: that of the switches' own map. */
 uint8_t scenario_priority(const struct scenario *scenario, uint32_t dscp);

@@ -85,11 +85,25 @@ static bool parse_rate_value(const struct key *key, const char *text, void *valu
 
 static void write_rate(const struct key *key, const void *value, FILE *out)
 {
+    uint64_t rate_bps = *(const uint64_t *)value;
+
     (void)key;
-    fputs(exact_rate(*(const uint64_t *)value).text, out);
+    fputs(rate_bps == RATE_UNLIMITED ? "unlimited" : exact_rate(rate_bps).text, out);
 }
 
 const struct value_type rate_type = {"rate", .parse = parse_rate_value, .write = write_rate};
+
+static bool parse_link_rate(const struct key *key, const char *text, void *value,
+                            struct error *error)
+{
+    if (strcasecmp(text, "unlimited") != 0)
+        return parse_rate_value(key, text, value, error);
+    *(uint64_t *)value = RATE_UNLIMITED;
+    return true;
+}
+
+const struct value_type link_rate_type = {"rate, or in a lab `unlimited`", .parse = parse_link_rate,
+                                          .write = write_rate};
 
 /* A time whose default is `none` may be that, which is never. */
 static bool parse_time_value(const struct key *key, const char *text, void *value,

@@ -1,0 +1,68 @@
+/* What only a lab uses of a scenario: `lab`, `ports`, `routes` and `servers`. */
+#pragma once
+
+#include "base/memory.h"
+#include "base/time.h"
+#include "wire/address.h"
+
+/* `rate: unlimited`. No rate that is written as a number has this value. */
+#define RATE_UNLIMITED (RATE_MAX_BPS + 1)
+#define LAB_PROCESS_PER_SWITCH UINT32_MAX
+#define LAB_MAX_VLAN 4094
+
+struct prefix_list {
+    ARRAY(struct ip_prefix) prefixes;
+};
+
+struct name_list {
+    ARRAY(char *) names;
+};
+
+/* Something that exists. It has at most one of the three texts. */
+struct device_spec {
+    char *interface;
+    char *pci;
+    char *vdev;
+    uint32_t mtu;
+};
+
+struct port_spec {
+    char *node;
+    char *to;
+    uint32_t cable;
+    struct device_spec device;
+    uint32_t vlan;
+    struct prefix_list addresses;
+};
+
+struct route_spec {
+    struct ip_prefix prefix;
+    struct ip_address via; /* of version 0 when left out */
+    char *to;              /* or NULL */
+};
+
+struct server_spec {
+    char *name;
+    char *control; /* NULL for the machine that runs the controller */
+    struct name_list switches;
+    struct device_spec device;
+};
+
+struct lab_spec {
+    uint32_t mtu;
+    uint32_t processes; /* or LAB_PROCESS_PER_SWITCH */
+    time_ps hello_interval_ps;
+    uint32_t first_vlan;
+    char *certificates; /* absolute, or NULL */
+    ARRAY(struct port_spec) ports;
+    ARRAY(struct route_spec) routes;
+    ARRAY(struct server_spec) servers;
+};
+
+static inline bool device_spec_is_given(const struct device_spec *device)
+{
+    return device->interface || device->pci || device->vdev;
+}
+
+/* The subnet that an address with a length lies in. */
+struct ip_prefix lab_network_of(struct ip_prefix prefix);
