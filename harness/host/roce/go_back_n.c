@@ -4,6 +4,8 @@
 
 /* PSNs on the wire have 24 bits, so no more than this may be unacknowledged. */
 #define MAX_OUTSTANDING_PACKETS (UINT64_C(1) << 22)
+/* A packet that is trimmed every time is then left to the timer, which can give up. */
+#define MAX_NAKS_FOR_A_GAP UINT8_MAX
 
 /* The window counts whole packets, and always allows one. */
 static inline bool window_is_open(const struct island *island, const struct sender *sender)
@@ -83,7 +85,7 @@ static void acknowledge(struct island *island, struct nic_port *port, struct rec
     port_add_reply(island, port, receiver_make_acknowledgement(island, port, receiver, packet, nak),
                    now);
     if (nak) {
-        receiver->nak_sent = true;
+        receiver->naks_sent++;
         receiver->trim_ahead = false;
     }
 }
@@ -94,11 +96,11 @@ static void take_trimmed(struct island *island, struct nic_port *port, struct re
 {
     int32_t distance = receiver_distance(receiver, packet);
 
-    if (distance == 0) {
+    if (distance == 0 && receiver->naks_sent < MAX_NAKS_FOR_A_GAP) {
         acknowledge(island, port, receiver, packet, true, now);
     } else if (distance < 0 && (packet->roce_flags & ROCE_ACK_REQUEST)) {
         acknowledge(island, port, receiver, packet, false, now);
-    } else if (distance > 0 && !receiver->nak_sent &&
+    } else if (distance > 0 && receiver->naks_sent == 0 &&
                (!receiver->trim_ahead || psn_difference(packet->psn, receiver->trimmed_psn) < 0)) {
         receiver->trim_ahead = true;
         receiver->trimmed_psn = receiver->expected_psn + (uint32_t)distance;
@@ -115,12 +117,12 @@ static void receive(struct island *island, struct nic_port *port, struct receive
         return;
     }
     if (distance > 0) {
-        if (!receiver->nak_sent)
+        if (receiver->naks_sent == 0)
             acknowledge(island, port, receiver, packet, true, now);
         return;
     }
     if (distance == 0) {
-        receiver->nak_sent = false;
+        receiver->naks_sent = 0;
         receiver_take_in_order(island, port, receiver, packet);
     }
 

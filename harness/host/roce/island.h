@@ -103,7 +103,7 @@ struct receiver {
     uint32_t trimmed_psn;  /* the nearest that is known to be lost, if `trim_ahead` */
     uint32_t highest_order;
     uint32_t messages_done;
-    bool nak_sent; /* for the present gap */
+    uint8_t naks_sent; /* for the present gap */
     bool trim_ahead;
     bool marked; /* since the last selective acknowledgement */
 };
