@@ -104,16 +104,30 @@ void receiver_end_write(struct island *island, struct nic *nic, struct receiver 
                            write->job, write->tag, write->parts);
 }
 
+/* Whether a packet is what nearly all are: the next of its WRITE, with nothing to answer. */
+static inline bool is_routine(const struct receiver *receiver, const struct packet *packet)
+{
+    return packet->opcode == ROCE_WRITE_MIDDLE && packet->roce_flags == 0 &&
+           packet->psn == (receiver->expected_psn & PSN_MASK) && !receiver->stash &&
+           receiver->naks_sent == 0 && !receiver->trim_ahead;
+}
+
 void receiver_take(struct island *island, struct nic_port *port, const struct packet *packet,
                    time_ps now)
 {
     struct receiver *receiver = receiver_of(island, port->nic, packet);
+    bool whole = !(packet->flags & PACKET_TRIMMED);
 
     /* A trimmed packet is meant to overtake, and is no reordering of the data. */
-    if (!(packet->flags & PACKET_TRIMMED))
+    if (whole)
         island->ledger->reordered += was_overtaken(&receiver->highest_order, packet->order);
-    if ((packet->tos & ECN_MASK) == ECN_CE)
+    if ((packet->tos & ECN_MASK) == ECN_CE) {
         notify_congestion(island, port, receiver, packet, now);
+    } else if (whole && is_routine(receiver, packet)) {
+        receiver->expected_psn++;
+        island->ledger->goodput_bytes += island->spec->mtu;
+        return;
+    }
     island->recovery->receive(island, port, receiver, packet, now);
 }
 

@@ -23,7 +23,7 @@ struct recovery {
     void (*take_acknowledgement)(struct island *island, struct sender *sender,
                                  const struct packet *reply, time_ps now);
     void (*time_out)(struct island *island, struct sender *sender, time_ps now);
-    /* A WRITE's packet, which may be trimmed, or a probe that this recovery sent. */
+    /* A probe of its own, or a WRITE's packet unless that is routine: see receiver_take(). */
     void (*receive)(struct island *island, struct nic_port *port, struct receiver *receiver,
                     const struct packet *packet, time_ps now);
 
