@@ -121,6 +121,15 @@ static const struct ip_prefix *subnet_holding(const struct lab_plan *plan, uint3
     return NULL;
 }
 
+static uint32_t host_with_address(const struct lab_layout *layout, const struct ip_address *address)
+{
+    for (uint32_t host = 0; host < layout->host_count; host++)
+        for (enum lab_family family = 0; family < LAB_FAMILY_COUNT; family++)
+            if (ip_address_compare(&layout->hosts[host].addresses[family].address, address) == 0)
+                return host;
+    return NO_NODE;
+}
+
 static bool find_next_hop(const struct lab_plan *plan, const struct route_spec *spec,
                           struct lab_route *route, struct error *error)
 {
@@ -128,7 +137,12 @@ static bool find_next_hop(const struct lab_plan *plan, const struct route_spec *
 
     if (spec->to)
         route->host = lab_find_node(plan->topology, spec->to, 0, layout->host_count, error);
-    while (!spec->to && route->host + 1 < layout->host_count &&
+    else
+        route->host = host_with_address(layout, &route->via);
+    route->knows_port = spec->to || route->host != NO_NODE;
+    if (!route->knows_port)
+        route->host = 0;
+    while (!route->knows_port && route->host + 1 < layout->host_count &&
            !subnet_holding(plan, route->host, &route->via))
         route->host++;
     if (route->host == NO_NODE)

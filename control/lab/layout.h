@@ -66,6 +66,7 @@ struct lab_route {
     struct ip_prefix prefix;
     struct ip_address via;
     uint32_t host;
+    bool knows_port; /* else `via` is sought on every port of its subnet */
 };
 
 struct lab_layout {

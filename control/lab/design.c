@@ -1,0 +1,154 @@
+#include "lab/design.h"
+
+#include <string.h>
+
+#include "base/text_file.h"
+#include "scenario/document.h"
+
+json_t *lab_source_read(const char *path, json_t *settings, struct error *error)
+{
+    char *text = text_file_read(path, DOCUMENT_MAX_BYTES, error);
+    json_t *source =
+        text ? json_pack("{ss ss sO*}", "name", path, "text", text, "settings", settings) : NULL;
+
+    if (text && !source)
+        error_set(error, ERROR_BAD_INPUT, "%.800s: the path is not UTF-8", path);
+    free(text);
+    return source;
+}
+
+/* `*key` is the caller's to free, and holds the value too. */
+static bool split_setting(const json_t *json, struct setting *setting, char **key,
+                          struct error *error)
+{
+    const char *text = json_string_value(json);
+    size_t length = text ? strcspn(text, "=") : 0;
+
+    if (!text || !text[length])
+        return BAD_INPUT(error, "a setting is a text such as \"routing.policy=flowlet\"");
+    *key = text_copy(text);
+    (*key)[length] = '\0';
+    *setting = (struct setting){"--set", *key, *key + length + 1};
+    return true;
+}
+
+static struct scenario *parse_source(const json_t *source, struct error *error)
+{
+    const char *name = json_string_value(json_object_get(source, "name"));
+    const char *text = json_string_value(json_object_get(source, "text"));
+    const json_t *list = json_object_get(source, "settings");
+    size_t count = json_array_size(list);
+    struct setting *settings = memory_zeroed(count, sizeof(*settings));
+    char **keys = memory_zeroed(count, sizeof(*keys));
+    bool is_valid = (name && text && (!list || json_is_array(list))) ||
+                    BAD_INPUT(error, "expected a scenario, and a list of settings");
+
+    for (size_t i = 0; is_valid && i < count; i++)
+        is_valid = split_setting(json_array_get(list, i), &settings[i], &keys[i], error);
+
+    struct scenario *scenario =
+        is_valid ? scenario_parse(name, text, settings, count, error) : NULL;
+
+    for (size_t i = 0; i < count; i++)
+        free(keys[i]);
+    free(keys);
+    free(settings);
+    return scenario;
+}
+
+struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error)
+{
+    struct lab_design *design = memory_zeroed(1, sizeof(*design));
+
+    design->source = json_incref(source);
+    design->scenario = parse_source(source, error);
+    if (design->scenario && scenario_suits_lab(design->scenario, warnings, error))
+        design->topology = topology_build(design->scenario, error);
+    if (design->topology)
+        design->layout = lab_layout_build(design->scenario, design->topology, error);
+    if (design->layout)
+        return design;
+    lab_design_free(design);
+    return NULL;
+}
+
+void lab_design_free(struct lab_design *design)
+{
+    if (!design)
+        return;
+    lab_layout_free(design->layout);
+    topology_free(design->topology);
+    scenario_free(design->scenario);
+    json_decref(design->source);
+    free(design);
+}
+
+static bool have_same_cables(const struct topology *a, const struct topology *b)
+{
+    if (a->host_count != b->host_count || a->node_count != b->node_count ||
+        a->port_count != b->port_count)
+        return false;
+    for (uint32_t id = 0; id < a->node_count; id++)
+        if (strcmp(a->nodes[id].name, b->nodes[id].name) != 0 ||
+            a->nodes[id].port_count != b->nodes[id].port_count)
+            return false;
+    for (uint32_t port = 0; port < a->port_count; port++)
+        if (a->ports[port].peer != b->ports[port].peer ||
+            a->ports[port].peer_port != b->ports[port].peer_port)
+            return false;
+    return true;
+}
+
+static bool are_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool have_same_processes(const struct lab_layout *a, const struct lab_layout *b)
+{
+    if (a->processes.count != b->processes.count)
+        return false;
+    for (size_t i = 0; i < a->processes.count; i++)
+        if (!are_same_text(a->processes.items[i].name, b->processes.items[i].name) ||
+            !are_same_text(a->processes.items[i].control, b->processes.items[i].control))
+            return false;
+    for (uint32_t i = 0; i < a->switch_count; i++)
+        if (a->switches[i].process != b->switches[i].process)
+            return false;
+    return true;
+}
+
+static bool have_same_binding(const struct lab_layout *a, const struct lab_layout *b, uint32_t port)
+{
+    if (a->ports[port].vlan != b->ports[port].vlan || a->ports[port].mtu != b->ports[port].mtu)
+        return false;
+    if (a->ports[port].device == LAB_NONE || b->ports[port].device == LAB_NONE)
+        return a->ports[port].device == b->ports[port].device;
+
+    const struct lab_device *ours = &a->devices.items[a->ports[port].device];
+    const struct lab_device *theirs = &b->devices.items[b->ports[port].device];
+
+    return ours->kind == theirs->kind && are_same_text(ours->text, theirs->text);
+}
+
+static const char *first_difference(const struct lab_design *old, const struct lab_design *new)
+{
+    if (!have_same_cables(old->topology, new->topology))
+        return "the fabric's shape";
+    if (!have_same_processes(old->layout, new->layout))
+        return "the processes or servers";
+    for (uint32_t port = 0; port < old->layout->port_count; port++)
+        if (!have_same_binding(old->layout, new->layout, port))
+            return "a port's device, VLAN or MTU";
+    return NULL;
+}
+
+bool lab_design_can_follow(const struct lab_design *old, const struct lab_design *new,
+                           struct error *error)
+{
+    const char *difference = first_difference(old, new);
+
+    return !difference ||
+           BAD_INPUT(error, "%s: %s cannot change while the lab runs; deploy it anew for that",
+                     new->scenario->name, difference);
+}

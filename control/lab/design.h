@@ -1,0 +1,20 @@
+/* A lab's scenario with all that follows from it alone. A design owns all that it points to. */
+#pragma once
+
+#include "lab/layout.h"
+
+struct lab_design {
+    json_t *source; /* {"name", "text", "settings": ["KEY=VALUE"]}: enough to make it again */
+    struct scenario *scenario;
+    struct topology *topology;
+    struct lab_layout *layout;
+};
+
+/* The source of the file as it is now. `settings` is borrowed, and may be NULL. */
+json_t *lab_source_read(const char *path, json_t *settings, struct error *error);
+struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error);
+void lab_design_free(struct lab_design *design);
+
+/* Whether a lab that runs as `old` can turn into `new`: no process or interface may change. */
+bool lab_design_can_follow(const struct lab_design *old, const struct lab_design *new,
+                           struct error *error);
