@@ -11,6 +11,13 @@ struct controller_options {
     uint64_t seed;
     ARRAY(struct setting) settings;
     bool once;
+    /* Those below are NULL unless given. */
+    const char *lab_folder;
+    const char *veth_namespace;
+    const char *certificates;
+    const char *new_certificates;
+    const char *method;
+    const char *params;
 };
 
 /* Reads the files as they are now. */

@@ -5,7 +5,7 @@
 #include "base/suggest.h"
 
 /* A message may have been cut in the middle of a character, or may quote bytes that are none. */
-static json_t *text_to_json(const char *text)
+json_t *rpc_text(const char *text)
 {
     json_t *json = json_string(text);
 
@@ -25,7 +25,15 @@ static json_t *text_to_json(const char *text)
 json_t *rpc_refusal(const json_t *id, enum rpc_code code, const char *message)
 {
     return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
-                     "message", text_to_json(message));
+                     "message", rpc_text(message));
+}
+
+json_t *rpc_outcome(const json_t *id, json_t *result, const struct error *error)
+{
+    if (!result)
+        return rpc_refusal(id, error->kind == ERROR_BAD_INPUT ? RPC_INVALID_PARAMS : RPC_FAILED,
+                           error->message);
+    return json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, "result", result);
 }
 
 static json_t *call(const struct rpc_method *method, void *context, const json_t *id,
@@ -40,10 +48,7 @@ static json_t *call(const struct rpc_method *method, void *context, const json_t
     json_t *result = method->call(context, params, &error);
 
     json_decref(params);
-    if (!result)
-        return rpc_refusal(id, error.kind == ERROR_BAD_INPUT ? RPC_INVALID_PARAMS : RPC_FAILED,
-                           error.message);
-    return json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, "result", result);
+    return rpc_outcome(id, result, &error);
 }
 
 static json_t *dispatch(const struct rpc_method *methods, void *context, const char *name,

@@ -1,10 +1,11 @@
 /*
- * JSON-RPC 2.0 on a private Unix socket, one JSON text to a line. A server belongs to the thread
- * that runs its event base, and a client to the thread that calls it.
+ * JSON-RPC 2.0, one JSON text to a line, on a private Unix socket or on TCP with mutual TLS. A
+ * server belongs to the thread that runs its event base, and a client to the thread that calls it.
  */
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -14,7 +15,23 @@
 #define RPC_MAX_CLIENTS 64
 #define RPC_TIMEOUT_S 30
 
+/* The name of the authority's files, and the only name that a server on TCP lets in. */
+#define RPC_AUTHORITY "authority"
+#define RPC_CONTROLLER "control"
+
 struct event_base;
+
+/* Who one is on TCP: the folder has authority.pem, NAME.pem and NAME.key. */
+struct rpc_identity {
+    const char *folder;
+    const char *name;
+};
+
+struct rpc_target {
+    const char *address;     /* a socket's path, or an IP address and port */
+    const char *server_name; /* that the server must prove; NULL for a path */
+    struct rpc_identity identity;
+};
 
 struct rpc_method {
     const char *name;
@@ -28,10 +45,26 @@ struct rpc_method {
  */
 struct rpc_server *rpc_listen(struct event_base *base, const char *path,
                               const struct rpc_method *methods, void *context, struct error *error);
+/* The same at an address such as "192.0.2.1:7400". */
+struct rpc_server *rpc_listen_tls(struct event_base *base, const char *address,
+                                  const struct rpc_identity *identity,
+                                  const struct rpc_method *methods, void *context,
+                                  struct error *error);
 /* Closes every connection and removes the socket file. */
 void rpc_server_free(struct rpc_server *server);
 
+/*
+ * For a method that answers later: it calls this, returns NULL, and gives the ticket to
+ * rpc_server_reply() once. Meanwhile the other clients are served.
+ */
+uint64_t rpc_server_defer(struct rpc_server *server);
+/* Takes over `result`, or refuses with the error if that is NULL. The client may have gone. */
+void rpc_server_reply(struct rpc_server *server, uint64_t ticket, json_t *result,
+                      const struct error *error);
+
 struct rpc_client *rpc_connect(const char *path, struct error *error);
+struct rpc_client *rpc_connect_tls(const char *address, const char *server_name,
+                                   const struct rpc_identity *identity, struct error *error);
 /*
  * Takes over `params`, which may be NULL, and waits for the answer. Returns a new reference, or
  * NULL with the server's error, or with one of its own when the server is gone or silent.
@@ -44,3 +77,6 @@ void rpc_client_free(struct rpc_client *client);
 int rpc_client_socket(const struct rpc_client *client);
 /* Makes a call give up as soon as `fd` is readable: a signalfd, say. */
 void rpc_client_cancel_on(struct rpc_client *client, int fd);
+
+/* A JSON string of any text, even one that is not UTF-8. */
+json_t *rpc_text(const char *text);

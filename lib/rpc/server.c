@@ -5,18 +5,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "rpc/channel.h"
 #include "rpc/dispatch.h"
+#include "rpc/tls.h"
 
 /* Of all clients' unfinished messages together. */
 #define MAX_HELD_BYTES ((size_t)4 * RPC_MAX_MESSAGE_BYTES)
+#define HANDSHAKE_TIMEOUT_S 5
 
 /* It is not read while an answer waits, so a client that never reads costs only that answer. */
 struct connection {
     struct rpc_server *server;
-    int fd;
     struct event *event; /* NULL for a free place */
-    struct line_buffer in;
-    struct line_buffer out;
+    struct channel channel;
+    uint64_t ticket;     /* of the request that will be answered later, or 0 */
+    json_t *late_id;     /* that request's */
+    json_t *late_answer; /* once it is there */
     uint64_t last_heard; /* 0 until its first line */
     uint64_t accepted;
     bool is_ending;
@@ -25,11 +29,13 @@ struct connection {
 struct rpc_server {
     struct event_base *base;
     struct event *listener;
-    char *path;
+    SSL_CTX *tls; /* NULL on a Unix socket */
+    char *path;   /* NULL on TCP */
     ino_t inode;
     const struct rpc_method *methods;
     void *context;
-    uint64_t clock; /* counts connections and lines, to tell which came last */
+    uint64_t clock;             /* counts connections and lines, to tell which came last */
+    struct connection *calling; /* whose method runs now */
     struct connection connections[RPC_MAX_CLIENTS];
 };
 
@@ -38,9 +44,9 @@ static void hang_up(struct connection *connection)
     if (!connection->event)
         return;
     event_free(connection->event);
-    close(connection->fd);
-    line_buffer_free(&connection->in);
-    line_buffer_free(&connection->out);
+    channel_close(&connection->channel);
+    json_decref(connection->late_id);
+    json_decref(connection->late_answer);
     *connection = (struct connection){0};
 }
 
@@ -49,18 +55,21 @@ static void on_ready(evutil_socket_t fd, short what, void *argument);
 static void wait_for(struct connection *connection, short what)
 {
     event_del(connection->event);
-    event_assign(connection->event, connection->server->base, connection->fd, what, on_ready,
-                 connection);
-    event_add(connection->event, NULL);
+    event_assign(connection->event, connection->server->base, connection->channel.fd, what,
+                 on_ready, connection);
+    event_add(connection->event, channel_is_proven(&connection->channel)
+                                     ? NULL
+                                     : &(struct timeval){.tv_sec = HANDSHAKE_TIMEOUT_S});
 }
 
 static void refuse_as_too_long(struct connection *connection)
 {
     char *message = text_format("a message may have at most %d MiB", RPC_MAX_MESSAGE_BYTES >> 20);
 
-    line_buffer_add_json(&connection->out, rpc_refusal(NULL, RPC_INVALID_REQUEST, message));
+    channel_add_json(&connection->channel, rpc_refusal(NULL, RPC_INVALID_REQUEST, message),
+                     SIZE_MAX);
     free(message);
-    line_buffer_free(&connection->in);
+    line_buffer_free(&connection->channel.in);
     connection->is_ending = true;
 }
 
@@ -68,8 +77,8 @@ static void refuse_as_too_long(struct connection *connection)
 static bool answer_line(struct connection *connection)
 {
     struct rpc_server *server = connection->server;
-    size_t length = line_buffer_length(&connection->in);
-    const char *line = line_buffer_take_line(&connection->in, &length);
+    size_t length = line_buffer_length(&connection->channel.in);
+    const char *line = line_buffer_take_line(&connection->channel.in, &length);
 
     if (length > RPC_MAX_MESSAGE_BYTES) {
         refuse_as_too_long(connection);
@@ -78,22 +87,60 @@ static bool answer_line(struct connection *connection)
     if (!line)
         return false;
     connection->last_heard = ++server->clock;
+    server->calling = connection;
 
     json_t *answer = strspn(line, " \t\r") < length
                          ? rpc_answer(server->methods, server->context, line, length)
                          : NULL;
 
-    if (answer)
-        line_buffer_add_json(&connection->out, answer);
+    if (connection->ticket) {
+        connection->late_id = json_incref(json_object_get(answer, "id"));
+        json_decref(answer);
+    } else if (answer) {
+        channel_add_json(&connection->channel, answer, SIZE_MAX);
+    }
     return true;
+}
+
+/* False if it is not there yet. A notification has no id, and gets no answer. */
+static bool answer_late(struct connection *connection)
+{
+    json_t *answer = connection->late_answer;
+
+    if (!answer)
+        return false;
+    if (json_object_set_new(answer, "id", connection->late_id) == 0)
+        channel_add_json(&connection->channel, answer, SIZE_MAX);
+    else
+        json_decref(answer);
+    connection->late_id = connection->late_answer = NULL;
+    connection->ticket = 0;
+    return true;
+}
+
+uint64_t rpc_server_defer(struct rpc_server *server)
+{
+    return server->calling->ticket = server->calling->last_heard;
+}
+
+void rpc_server_reply(struct rpc_server *server, uint64_t ticket, json_t *result,
+                      const struct error *error)
+{
+    for (size_t i = 0; i < RPC_MAX_CLIENTS; i++)
+        if (server->connections[i].ticket == ticket) {
+            server->connections[i].late_answer = rpc_outcome(NULL, result, error);
+            event_active(server->connections[i].event, EV_WRITE, 0);
+            return;
+        }
+    json_decref(result);
 }
 
 static void receive(struct connection *connection)
 {
-    if (line_buffer_receive(&connection->in, connection->fd))
+    if (channel_receive(&connection->channel))
         return;
     /* A client may end its last request by closing its half, and still want the answer. */
-    line_buffer_add(&connection->in, "\n", 1);
+    line_buffer_add(&connection->channel.in, "\n", 1);
     connection->is_ending = true;
 }
 
@@ -103,8 +150,9 @@ static void drop_greediest_if_full(struct rpc_server *server)
     size_t held = 0;
 
     for (size_t i = 0; i < RPC_MAX_CLIENTS; i++) {
-        held += line_buffer_length(&server->connections[i].in);
-        if (line_buffer_length(&server->connections[i].in) > line_buffer_length(&greediest->in))
+        held += line_buffer_length(&server->connections[i].channel.in);
+        if (line_buffer_length(&server->connections[i].channel.in) >
+            line_buffer_length(&greediest->channel.in))
             greediest = &server->connections[i];
     }
     if (held > MAX_HELD_BYTES)
@@ -120,20 +168,25 @@ static void release_if_empty(struct line_buffer *buffer)
 static void on_ready(evutil_socket_t fd, short what, void *argument)
 {
     struct connection *connection = argument;
-    bool is_there = true;
+    struct channel *channel = &connection->channel;
+    bool is_there = !(what & EV_TIMEOUT);
 
+    (void)fd;
     if (what & EV_READ)
         receive(connection);
     do
-        is_there = line_buffer_send(&connection->out, fd);
-    while (is_there && line_buffer_length(&connection->out) == 0 && answer_line(connection));
-    release_if_empty(&connection->in);
-    release_if_empty(&connection->out);
-    if (!is_there || (connection->is_ending && line_buffer_length(&connection->out) == 0)) {
+        is_there = is_there && !channel->fault && channel_send(channel);
+    while (is_there && !channel_has_output(channel) &&
+           (connection->ticket ? answer_late(connection) : answer_line(connection)));
+    release_if_empty(&channel->in);
+    release_if_empty(&channel->out);
+    if (!is_there ||
+        (connection->is_ending && !channel_has_output(channel) && !connection->ticket)) {
         hang_up(connection);
         return;
     }
-    wait_for(connection, line_buffer_length(&connection->out) ? EV_WRITE : EV_READ);
+    if (!connection->ticket)
+        wait_for(connection, channel_has_output(channel) ? EV_WRITE : EV_READ);
     drop_greediest_if_full(connection->server);
 }
 
@@ -165,9 +218,11 @@ static void on_connection(evutil_socket_t listener, short what, void *argument)
     if (fd < 0)
         return;
     hang_up(connection);
-    *connection = (struct connection){.server = server, .fd = fd, .accepted = ++server->clock};
+    *connection = (struct connection){.server = server, .accepted = ++server->clock};
+    connection->channel =
+        channel_open(fd, server->tls ? tls_new(server->tls, RPC_CONTROLLER, true) : NULL);
     connection->event = memory_checked(event_new(server->base, fd, EV_READ, on_ready, connection));
-    event_add(connection->event, NULL);
+    wait_for(connection, EV_READ);
 }
 
 static bool remove_if_stale(const char *path, struct error *error)
@@ -189,6 +244,18 @@ static bool remove_if_stale(const char *path, struct error *error)
            FAILED(error, "%s: cannot replace the socket: %s", path, strerror(errno));
 }
 
+static struct rpc_server *serve_on(struct event_base *base, int fd,
+                                   const struct rpc_method *methods, void *context)
+{
+    struct rpc_server *server = memory_zeroed(1, sizeof(*server));
+
+    *server = (struct rpc_server){.base = base, .methods = methods, .context = context};
+    server->listener =
+        memory_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_connection, server));
+    event_add(server->listener, NULL);
+    return server;
+}
+
 struct rpc_server *rpc_listen(struct event_base *base, const char *path,
                               const struct rpc_method *methods, void *context, struct error *error)
 {
@@ -204,17 +271,37 @@ struct rpc_server *rpc_listen(struct event_base *base, const char *path,
         return NULL;
     }
 
-    struct rpc_server *server = memory_zeroed(1, sizeof(*server));
+    struct rpc_server *server = serve_on(base, fd, methods, context);
 
     lstat(path, &status);
-    *server = (struct rpc_server){.base = base,
-                                  .path = text_copy(path),
-                                  .inode = status.st_ino,
-                                  .methods = methods,
-                                  .context = context};
-    server->listener =
-        memory_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_connection, server));
-    event_add(server->listener, NULL);
+    server->path = text_copy(path);
+    server->inode = status.st_ino;
+    return server;
+}
+
+struct rpc_server *rpc_listen_tls(struct event_base *base, const char *address,
+                                  const struct rpc_identity *identity,
+                                  const struct rpc_method *methods, void *context,
+                                  struct error *error)
+{
+    struct rpc_endpoint endpoint;
+    SSL_CTX *tls =
+        rpc_endpoint_parse(address, &endpoint, error) ? tls_context_new(identity, error) : NULL;
+
+    if (!tls)
+        return NULL;
+
+    int fd = socket_listen_tcp(&endpoint);
+
+    if (fd < 0) {
+        error_set(error, ERROR_FAILED, "%s: cannot listen here: %s", address, strerror(errno));
+        SSL_CTX_free(tls);
+        return NULL;
+    }
+
+    struct rpc_server *server = serve_on(base, fd, methods, context);
+
+    server->tls = tls;
     return server;
 }
 
@@ -227,13 +314,14 @@ void rpc_server_free(struct rpc_server *server)
     for (size_t i = 0; i < RPC_MAX_CLIENTS; i++)
         hang_up(&server->connections[i]);
     /* The path may by now be another server's. */
-    if (lstat(server->path, &status) == 0 && status.st_ino == server->inode)
+    if (server->path && lstat(server->path, &status) == 0 && status.st_ino == server->inode)
         unlink(server->path);
 
     int fd = event_get_fd(server->listener);
 
     event_free(server->listener);
     close(fd);
+    SSL_CTX_free(server->tls);
     free(server->path);
     free(server);
 }

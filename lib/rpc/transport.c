@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +11,7 @@
 #include <unistd.h>
 
 #define RECEIVE_BYTES 65536
+#define KEEPALIVE_IDLE_S 60
 
 static void close_keeping_errno(int fd)
 {
@@ -73,6 +76,40 @@ int socket_listen(const char *path)
 int socket_connect(const char *path)
 {
     return open_socket(path, connect_to);
+}
+
+static bool set_option(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof(value)) == 0;
+}
+
+/* Accepted sockets inherit the options. Keepalives clear out peers that vanished without a word. */
+static int open_tcp(const struct rpc_endpoint *endpoint, bool listens)
+{
+    const struct sockaddr *address = (const struct sockaddr *)&endpoint->address;
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool is_open = fd >= 0 && set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+                   set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+                   set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+
+    if (is_open && listens)
+        is_open = set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+                  bind(fd, address, endpoint->length) == 0 && listen(fd, SOMAXCONN) == 0;
+    else if (is_open)
+        is_open = connect(fd, address, endpoint->length) == 0 || errno == EINPROGRESS;
+    if (!is_open)
+        close_keeping_errno(fd);
+    return is_open ? fd : -1;
+}
+
+int socket_listen_tcp(const struct rpc_endpoint *endpoint)
+{
+    return open_tcp(endpoint, true);
+}
+
+int socket_connect_tcp(const struct rpc_endpoint *endpoint)
+{
+    return open_tcp(endpoint, false);
 }
 
 static char *make_room(struct line_buffer *buffer, size_t length)

@@ -1,8 +1,9 @@
-/* What a server and a client share: Unix sockets, and the lines that cross them. */
+/* What a server and a client share: sockets, and the lines that cross them. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "rpc/endpoint.h"
 #include "rpc/rpc.h"
 
 enum rpc_code {
@@ -16,6 +17,9 @@ enum rpc_code {
 /* Each gives a socket that never blocks, or -1 with errno. The path may be longer than sun_path. */
 int socket_listen(const char *path);
 int socket_connect(const char *path);
+int socket_listen_tcp(const struct rpc_endpoint *endpoint);
+/* It is still connecting; a failure shows in the first send. */
+int socket_connect_tcp(const struct rpc_endpoint *endpoint);
 
 /* Bytes on their way to or from a socket. All zeros is an empty one. */
 struct line_buffer {

@@ -202,6 +202,9 @@ bool scenario_suits_lab(const struct scenario *scenario, struct warnings *warnin
     if (scenario->events.count > 0)
         return BAD_KEY(scenario, "events", error,
                        "a lab has no timed events; use `railfab lab link` when it runs");
+    if (strcmp(scenario->routing.policy, "planned") == 0)
+        return BAD_KEY(scenario, "routing.policy", error,
+                       "a lab's flows are not known ahead, so they cannot be planned");
     if (scenario->workloads.count > 0 || scenario->time_limit_ps != TIME_NEVER)
         warnings_add(warnings, "workload and time_limit are for `railfab run`: a lab carries what "
                                "its hosts send");

@@ -1,0 +1,166 @@
+#include "rpc/certificates.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "rpc/tls.h"
+
+#define SERIAL_BITS 127
+
+struct credential {
+    char *certificate_path;
+    char *key_path;
+    X509 *certificate;
+    EVP_PKEY *key;
+};
+
+static struct credential credential_at(const char *folder, const char *name)
+{
+    return (struct credential){.certificate_path = text_format("%s/%s.pem", folder, name),
+                               .key_path = text_format("%s/%s.key", folder, name)};
+}
+
+static void credential_free(struct credential *credential)
+{
+    free(credential->certificate_path);
+    free(credential->key_path);
+    X509_free(credential->certificate);
+    EVP_PKEY_free(credential->key);
+}
+
+static bool is_there(const struct credential *credential)
+{
+    return access(credential->certificate_path, F_OK) == 0 ||
+           access(credential->key_path, F_OK) == 0;
+}
+
+static bool extend(X509 *certificate, X509 *issuer, int kind, const char *value)
+{
+    X509V3_CTX context = {0};
+
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+
+    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, kind, value);
+    bool is_added = extension && X509_add_ext(certificate, extension, -1);
+
+    X509_EXTENSION_free(extension);
+    return is_added;
+}
+
+/* A server's certificate cannot be used to give orders, nor the controller's to take them. */
+static bool state_purpose(X509 *certificate, X509 *issuer, const char *name)
+{
+    if (certificate == issuer)
+        return extend(certificate, issuer, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
+               extend(certificate, issuer, NID_key_usage, "critical,keyCertSign");
+
+    char *alternative = text_format("DNS:%s", name);
+    bool is_stated = extend(certificate, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
+                     extend(certificate, issuer, NID_key_usage, "critical,digitalSignature") &&
+                     extend(certificate, issuer, NID_ext_key_usage,
+                            strcmp(name, RPC_CONTROLLER) == 0 ? "clientAuth" : "serverAuth") &&
+                     extend(certificate, issuer, NID_authority_key_identifier, "keyid") &&
+                     extend(certificate, issuer, NID_subject_alt_name, alternative);
+
+    free(alternative);
+    return is_stated;
+}
+
+/* It is valid from yesterday, for a server whose clock is behind. */
+static bool issue(struct credential *made, const struct credential *issuer, const char *name)
+{
+    X509 *certificate = made->certificate = memory_checked(X509_new());
+    BIGNUM *serial = memory_checked(BN_new());
+    bool has_serial = BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+                      BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate));
+
+    BN_free(serial);
+    made->key = EVP_EC_gen("P-256");
+    return has_serial && made->key && X509_set_version(certificate, X509_VERSION_3) &&
+           X509_set_pubkey(certificate, made->key) &&
+           X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, NULL) &&
+           X509_time_adj_ex(X509_getm_notAfter(certificate), CERTIFICATE_DAYS, 0, NULL) &&
+           X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
+                                      (const unsigned char *)name, -1, -1, 0) &&
+           X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate)) &&
+           extend(certificate, issuer->certificate, NID_subject_key_identifier, "hash") &&
+           state_purpose(certificate, issuer->certificate, name) &&
+           X509_sign(certificate, issuer->key, EVP_sha256());
+}
+
+static bool write_half(const struct credential *credential, bool is_key, struct error *error)
+{
+    const char *path = is_key ? credential->key_path : credential->certificate_path;
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_key ? 0600 : 0644);
+
+    if (fd < 0)
+        return BAD_INPUT(error, "%.800s: %s", path, strerror(errno));
+
+    BIO *out = memory_checked(BIO_new_fd(fd, BIO_CLOSE));
+    bool is_written =
+        (is_key ? PEM_write_bio_PrivateKey(out, credential->key, NULL, NULL, 0, NULL, NULL)
+                : PEM_write_bio_X509(out, credential->certificate)) &&
+        fsync(fd) == 0;
+
+    if (!is_written) {
+        error_set(error, ERROR_FAILED, "%.800s: %s", path, strerror(errno));
+        unlink(path);
+    }
+    BIO_free(out);
+    return is_written;
+}
+
+static bool create(struct credential *made, const struct credential *issuer, const char *name,
+                   struct error *error)
+{
+    if (!issue(made, issuer, name))
+        return FAILED(error, "cannot make a certificate for %s: %s", name, tls_fault(NULL));
+    if (!write_half(made, true, error))
+        return false;
+    if (write_half(made, false, error))
+        return true;
+    unlink(made->key_path);
+    return false;
+}
+
+static bool read_authority(struct credential *authority, struct error *error)
+{
+    static char no_password[] = "";
+    BIO *certificate = BIO_new_file(authority->certificate_path, "r");
+    BIO *key = BIO_new_file(authority->key_path, "r");
+
+    authority->certificate = certificate ? PEM_read_bio_X509(certificate, NULL, NULL, NULL) : NULL;
+    authority->key = key ? PEM_read_bio_PrivateKey(key, NULL, NULL, no_password) : NULL;
+    BIO_free(certificate);
+    BIO_free(key);
+    return (authority->certificate && authority->key &&
+            X509_check_private_key(authority->certificate, authority->key)) ||
+           BAD_INPUT(error, "%.800s: a new certificate needs this key, and the %s.pem that it made",
+                     authority->key_path, RPC_AUTHORITY);
+}
+
+bool certificates_make(const struct rpc_identity *identity, bool *is_new, struct error *error)
+{
+    if (mkdir(identity->folder, S_IRWXU) != 0 && errno != EEXIST)
+        return BAD_INPUT(error, "%.800s: %s", identity->folder, strerror(errno));
+
+    struct credential authority = credential_at(identity->folder, RPC_AUTHORITY);
+    struct credential own = credential_at(identity->folder, identity->name);
+
+    *is_new = !is_there(&own);
+
+    bool is_made =
+        !*is_new ||
+        ((is_there(&authority) ? read_authority(&authority, error)
+                               : create(&authority, &authority, "railfab authority", error)) &&
+         create(&own, &authority, identity->name, error));
+
+    credential_free(&authority);
+    credential_free(&own);
+    return is_made && tls_identity_is_usable(identity, error);
+}
