@@ -2,6 +2,7 @@ railfab_library(railfab_harness
   FOLDERS host workload run virtual live report cli
   EXCEPT live/player
   LINKS railfab_control railfab_dataplane PkgConfig::smartcols)
+include(report/page/embed.cmake)
 railfab_program(railfab cli/main.c railfab_harness)
 
 # The player is the only part of the harness that links DPDK.

@@ -8,6 +8,7 @@
 #include "cli/progress.h"
 #include "cli/stage.h"
 #include "report/baseline.h"
+#include "report/html_report.h"
 #include "report/result.h"
 #include "report/result_folder.h"
 #include "report/text_report.h"
@@ -21,6 +22,7 @@ struct runner {
     json_t *baseline;
     struct result_folder *folder;
     json_t *runs;
+    struct html_report page;
     struct progress progress;
     char *label; /* of the run in hand */
     struct warnings warnings;
@@ -141,6 +143,8 @@ static void keep_run(struct runner *runner, const struct combination *combinatio
     pass_on_warnings(runner, run);
     json_object_update_missing_new(entry, run);
     json_array_append_new(runner->runs, entry);
+    if (runner->folder)
+        html_report_take_picture(&runner->page, runner->runs);
 }
 
 static bool run_seed(struct runner *runner, const struct combination *combination,
@@ -224,6 +228,16 @@ static char *place_for_result(struct runner *runner, bool whole)
     return text_format("%.*s.partial", length, path);
 }
 
+static bool write_page(struct runner *runner, const json_t *result, struct error *error)
+{
+    FILE *file = result_file_create(result_folder_draft(runner->folder), "report.html", error);
+
+    if (!file)
+        return false;
+    html_report_write(&runner->page, result, basename(runner->experiment->scenario_name), file);
+    return result_file_finish(file, "report.html", error);
+}
+
 static bool keep_result(struct runner *runner, const json_t *result, bool whole,
                         struct error *error)
 {
@@ -235,6 +249,7 @@ static bool keep_result(struct runner *runner, const json_t *result, bool whole,
 
     char *path = place_for_result(runner, whole);
     bool kept = result_file_finish(file, "result.json", error) &&
+                write_page(runner, result, error) &&
                 result_folder_commit(runner->folder, path, error);
 
     free(path);
@@ -282,6 +297,7 @@ static void runner_free(struct runner *runner)
     combinations_free(&runner->combinations);
     json_decref(runner->baseline);
     json_decref(runner->runs);
+    html_report_free(&runner->page);
     warnings_free(&runner->warnings);
     free(runner->label);
 }

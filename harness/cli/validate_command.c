@@ -63,8 +63,14 @@ static void print_fabric(const struct scenario *scenario, const json_t *descript
     table_figure(table, "hosts", "%s", count_in(description, "hosts").text);
     table_figure(table, "switches", "%s", count_in(description, "switches").text);
     table_figure(table, "links", "%s", count_in(description, "links").text);
-    table_figure(table, "oversubscription", "%.3g:1", oversubscription);
-    table_figure(table, "bisection", "%s", format_rate((uint64_t)round(bisection_gbps * 1e9)).text);
+    if (json_is_null(result_field(description, "oversubscription")))
+        table_figure(table, "oversubscription", "-");
+    else
+        table_figure(table, "oversubscription", "%.3g:1", oversubscription);
+    table_figure(table, "bisection", "%s",
+                 json_is_null(result_field(description, "bisection_gbps"))
+                     ? "-"
+                     : format_rate((uint64_t)round(bisection_gbps * 1e9)).text);
     table_text(table, "policy", "%s", scenario->routing.policy);
     table_text(table, "congestion control", "%s", scenario->nic.congestion_control);
     table_finish(table);

@@ -74,6 +74,9 @@ void add_counters_row(struct table *table, const json_t *result, const struct se
     (void)result;
     if (series_sample(series, "packets.retransmitted").max > 0)
         fprintf(out, "%s retransmitted", mean_count(series, "packets.retransmitted").text);
+    if (series_sample(series, "packets.trimmed").max > 0)
+        fprintf(out, "%s%s trimmed", ftell(out) ? ", " : "",
+                mean_count(series, "packets.trimmed").text);
     list_counters(out, series, "drops", "dropped for ", false);
     list_counters(out, series, "policy_counters", "", true);
     fclose(out);

@@ -5,7 +5,6 @@
 #include "report/rows.h"
 #include "report/summary.h"
 
-#define LINE_COLUMNS 100
 /* A replay is paced by its recording when the fabric adds less than this to the recorded span. */
 #define PACED_WITHIN 1.05
 
@@ -130,32 +129,12 @@ static void note_regressions(const json_t *result, struct warnings *notes)
     }
 }
 
-static void print_wrapped(const char *text, FILE *out)
+void notes_collect(const json_t *result, struct warnings *notes)
 {
-    while (strlen(text) > LINE_COLUMNS) {
-        const char *space = memrchr(text, ' ', LINE_COLUMNS + 1);
-
-        if (!space)
-            break;
-        fprintf(out, "%.*s\n", (int)(space - text), text);
-        text = space + 1;
-    }
-    fprintf(out, "%s\n", text);
-}
-
-void notes_print(const json_t *result, FILE *out)
-{
-    struct warnings notes = {0};
-
-    note_unfinished(result, &notes);
-    note_ties(result, &notes);
-    note_noise(result, &notes);
-    note_lost_frames(result, &notes);
-    note_lateness(result, &notes);
-    note_regressions(result, &notes);
-    for (size_t i = 0; i < notes.lines.count; i++) {
-        fputc('\n', out);
-        print_wrapped(notes.lines.items[i], out);
-    }
-    warnings_free(&notes);
+    note_unfinished(result, notes);
+    note_ties(result, notes);
+    note_noise(result, notes);
+    note_lost_frames(result, notes);
+    note_lateness(result, notes);
+    note_regressions(result, notes);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
-void notes_print(const json_t *result, FILE *out);
+#include "base/error.h"
+
+void notes_collect(const json_t *result, struct warnings *notes);

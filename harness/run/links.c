@@ -4,18 +4,9 @@
 
 #include "base/csv.h"
 
-/* What one direction of a link carried. */
-struct link_row {
-    struct queue_counters sent;
-    uint64_t refused; /* dropped by the far end before it had a queue for them */
-    uint64_t paused_ps;
-    double queue_byte_ps;
-};
-
 struct survey {
     const struct topology *topology;
     struct fabric_totals *totals;
-    struct link_row *rows; /* by port of the topology; NULL when no file is kept */
 };
 
 static void note_port(struct survey *survey, uint32_t node, uint32_t port,
@@ -33,15 +24,14 @@ static void note_port(struct survey *survey, uint32_t node, uint32_t port,
     if (counters->waits_for)
         *map_slot(&totals->waits_for, topology->nodes[node].first_port + port) =
             topology->nodes[node].first_port + counters->waits_for - 1;
-    if (!survey->rows)
-        return;
 
-    struct link_row *row = &survey->rows[topology->nodes[node].first_port + port];
+    struct link_row *row = &totals->links[topology->nodes[node].first_port + port];
 
     row->sent = sent;
+    row->pause_frames_sent = counters->pause_frames_sent;
     row->paused_ps = counters->paused_ps;
     row->queue_byte_ps = counters->queue_byte_ps;
-    survey->rows[topology->nodes[link->peer].first_port + link->peer_port].refused =
+    totals->links[topology->nodes[link->peer].first_port + link->peer_port].refused =
         counters->rx_dropped;
 }
 
@@ -116,7 +106,7 @@ static bool write_table(const struct survey *survey, const char *folder, time_ps
          opened && node < topology->nodes + topology->node_count; node++)
         for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++)
             write_row(table.out, node->name, topology->nodes[topology->ports[i].peer].name,
-                      &survey->rows[i], duration);
+                      &survey->totals->links[i], duration);
     return table_file_close(&table, error) && opened;
 }
 
@@ -125,7 +115,7 @@ static bool visit_nodes(struct survey *survey, const struct hosts *hosts, const 
 {
     const struct topology *topology = survey->topology;
 
-    for (uint32_t host = 0; survey->rows && host < topology->host_count; host++) {
+    for (uint32_t host = 0; host < topology->host_count; host++) {
         for (uint32_t port = 0; port < topology->nodes[host].port_count; port++) {
             struct port_counters counters;
 
@@ -151,12 +141,19 @@ bool links_survey(const struct conductor *conductor, time_ps duration, struct fa
     struct survey survey = {.topology = conductor->setup->topology, .totals = totals};
 
     *totals = (struct fabric_totals){.pause_frames = conductor->hosts->pause_frames};
-    if (folder)
-        survey.rows = memory_zeroed(survey.topology->port_count, sizeof(*survey.rows));
+    totals->links = memory_zeroed(survey.topology->port_count, sizeof(*totals->links));
+    return visit_nodes(&survey, conductor->hosts, &conductor->probe, error) &&
+           (!folder || write_table(&survey, folder, duration, error));
+}
 
-    bool done = visit_nodes(&survey, conductor->hosts, &conductor->probe, error) &&
-                (!survey.rows || write_table(&survey, folder, duration, error));
+void fabric_totals_free(struct fabric_totals *totals)
+{
+    map_free(&totals->waits_for);
+    free(totals->links);
+}
 
-    free(survey.rows);
-    return done;
+time_ps link_busy_time(const struct link_row *row, uint64_t rate_bps)
+{
+    return time_for_bytes(row->sent.tx_bytes + row->sent.tx_packets * WIRE_OVERHEAD_BYTES,
+                          rate_bps);
 }

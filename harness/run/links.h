@@ -3,7 +3,17 @@
 
 #include "run/conductor.h"
 
+/* What one direction of a link carried. */
+struct link_row {
+    struct queue_counters sent;
+    uint64_t refused; /* dropped by the far end before it had a queue for them */
+    uint64_t paused_ps;
+    uint64_t pause_frames_sent;
+    double queue_byte_ps;
+};
+
 struct fabric_totals {
+    struct link_row *links; /* by port of the topology */
     struct switch_totals switches;
     uint32_t first_lossless_drop[DROP_REASON_COUNT]; /* the first switch that had one */
     uint64_t ecn_marked;
@@ -16,6 +26,22 @@ struct fabric_totals {
     struct map waits_for; /* from a port to the long-paused one that holds up its packets */
 };
 
-/* Queue depths are averaged over `duration`. The caller frees `waits_for`, also on failure. */
+/* Queue depths are averaged over `duration`. The caller frees the totals, also on failure. */
 bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
                   struct error *error);
+void fabric_totals_free(struct fabric_totals *totals);
+
+/* How long the link needs at that rate for all that it carried. */
+time_ps link_busy_time(const struct link_row *row, uint64_t rate_bps);
+
+/* The port, by its index in the topology, at the other end of this one's cable. */
+static inline uint32_t link_reverse(const struct topology *topology, uint32_t port)
+{
+    return topology->nodes[topology->ports[port].peer].first_port + topology->ports[port].peer_port;
+}
+
+/* The node that the port belongs to. */
+static inline uint32_t link_source(const struct topology *topology, uint32_t port)
+{
+    return topology->ports[link_reverse(topology, port)].peer;
+}

@@ -1,16 +1,19 @@
 #include "run/message_log.h"
 
-#include <inttypes.h>
-
-#include "base/csv.h"
-#include "run/path.h"
+/* A generation holds at least so many messages, and a few for each host. */
+#define GENERATION_MESSAGES 16384
+#define GENERATION_MESSAGES_PER_HOST 8
 
 bool message_log_open(struct message_log *log, const struct run_setup *setup, struct error *error)
 {
     *log = (struct message_log){.setup = setup};
     log->jobs = memory_zeroed(setup->workload.jobs.count, sizeof(*log->jobs));
-    return table_file_open(&log->table, setup->request->folder, "messages.csv",
-                           "src,dst,bytes,start_us,time_us,ideal_us,path,workload", error);
+    if (setup->request->folder) {
+        log->rows = message_rows_new(setup);
+        traffic_matrix_start(&log->matrix, setup->topology->host_count);
+    }
+    return table_file_open(&log->table, setup->request->folder, "messages.csv", MESSAGE_ROWS_HEADER,
+                           error);
 }
 
 static void count_message(struct message_totals *totals, const struct finished_message *message)
@@ -19,10 +22,12 @@ static void count_message(struct message_totals *totals, const struct finished_m
         totals->times.count ? time_min(totals->first_start, message->start) : message->start;
     totals->last_end = time_max(totals->last_end, message->end);
     totals->bytes += message->bytes;
+    totals->throttled_ps += (double)message->throttled_ps;
+    totals->recovering_ps += (double)message->recovering_ps;
     histogram_add(&totals->times, message->end - message->start);
 }
 
-static int compare_messages(const void *left, const void *right)
+int message_log_compare(const void *left, const void *right)
 {
     const struct finished_message *a = left;
     const struct finished_message *b = right;
@@ -34,44 +39,50 @@ static int compare_messages(const void *left, const void *right)
     return (a->sequence > b->sequence) - (a->sequence < b->sequence);
 }
 
-static void write_row(const struct message_log *log, const struct finished_message *message)
+/* Generations turn only between windows, so what is kept does not depend on the order in one. */
+static void turn_generation(struct message_log *log)
 {
-    const struct run_setup *setup = log->setup;
-    const struct topology_node *nodes = setup->topology->nodes;
-    FILE *out = log->table.out;
-    struct path path;
+    struct message_generation spare = log->recent[0];
 
-    csv_write_text(out, nodes[message->source].name);
-    fputc(',', out);
-    csv_write_text(out, nodes[message->destination].name);
-    fprintf(out, ",%" PRIu64 ",%.3f,%.3f,", message->bytes, time_to_us(message->start),
-            time_to_us(message->end - message->start));
-    if (path_from_trail(&path, setup->topology, message->destination, message->trail)) {
-        char *names = path_text(&path, setup->topology);
+    log->forgotten_until = spare.last_end;
+    log->recent[0] = log->recent[1];
+    log->recent[1] = spare;
+    log->recent[1].messages.count = 0;
+}
 
-        fprintf(out, "%.3f,",
-                time_to_us(path_message_time(&path, setup->topology, message->bytes,
-                                             setup->request->scenario->nic.mtu)));
-        csv_write_text(out, names);
-        free(names);
-    } else {
-        fputc(',', out);
+static void remember(struct message_log *log, const struct finished_message *messages, size_t count)
+{
+    struct message_generation *young = &log->recent[1];
+
+    if (young->messages.count >= GENERATION_MESSAGES + (size_t)GENERATION_MESSAGES_PER_HOST *
+                                                           log->setup->topology->host_count)
+        turn_generation(log);
+    for (size_t i = 0; i < count; i++) {
+        ARRAY_PUSH(&young->messages, messages[i]);
+        young->last_end = time_max(young->last_end, messages[i].end);
     }
-    fputc(',', out);
-    csv_write_text(out, setup->workload.jobs.items[message->job]->name);
-    fputc('\n', out);
+}
+
+static void record(struct message_log *log, struct finished_message *messages, size_t count)
+{
+    qsort(messages, count, sizeof(*messages), message_log_compare);
+    message_rows_write(log->rows, messages, count, log->table.out);
+    for (size_t i = 0; i < count; i++)
+        traffic_matrix_add(&log->matrix, messages[i].source, messages[i].destination,
+                           messages[i].bytes);
 }
 
 void message_log_add(struct message_log *log, struct finished_message *messages, size_t count)
 {
-    if (log->table.out && count > 1)
-        qsort(messages, count, sizeof(*messages), compare_messages);
+    if (count == 0)
+        return;
+    if (log->table.out)
+        record(log, messages, count);
+    remember(log, messages, count);
     for (size_t i = 0; i < count; i++) {
         count_message(&log->jobs[messages[i].job], &messages[i]);
         if (!log->setup->workload.jobs.items[messages[i].job]->background)
             count_message(&log->foreground, &messages[i]);
-        if (log->table.out)
-            write_row(log, &messages[i]);
     }
 }
 
@@ -84,4 +95,8 @@ void message_log_free(struct message_log *log)
         histogram_free(&log->jobs[job].times);
     histogram_free(&log->foreground.times);
     free(log->jobs);
+    free(log->recent[0].messages.items);
+    free(log->recent[1].messages.items);
+    free(log->matrix.bytes);
+    message_rows_free(log->rows);
 }

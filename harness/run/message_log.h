@@ -2,13 +2,21 @@
 #pragma once
 
 #include "base/histogram.h"
-#include "run/setup.h"
+#include "run/message_rows.h"
 #include "run/table_file.h"
+#include "run/traffic_matrix.h"
 
 struct message_totals {
     struct histogram times;
     uint64_t bytes;
     time_ps first_start;
+    time_ps last_end;
+    double throttled_ps;
+    double recovering_ps;
+};
+
+struct message_generation {
+    ARRAY(struct finished_message) messages;
     time_ps last_end;
 };
 
@@ -16,7 +24,13 @@ struct message_log {
     const struct run_setup *setup;
     struct message_totals foreground;
     struct message_totals *jobs;
+    /* The latest to finish, for the findings: all that ended after `forgotten_until`. */
+    struct message_generation recent[2];
+    time_ps forgotten_until;
+    /* Only in a run that keeps files: */
     struct table_file table;
+    struct message_rows *rows;
+    struct traffic_matrix matrix;
 };
 
 /* The log is to be freed also when this fails. */
@@ -24,3 +38,5 @@ bool message_log_open(struct message_log *log, const struct run_setup *setup, st
 /* Takes one window's messages, in any order; it sorts them. */
 void message_log_add(struct message_log *log, struct finished_message *messages, size_t count);
 void message_log_free(struct message_log *log);
+/* For qsort(): by their ends, and never a tie. */
+int message_log_compare(const void *left, const void *right);

@@ -3,6 +3,8 @@
 #include "base/units.h"
 #include "host/frame_host.h"
 #include "run/deadlock.h"
+#include "run/findings/findings.h"
+#include "run/picture.h"
 
 #define MAX_WAITS_NAMED 5
 
@@ -45,6 +47,12 @@ static time_ps completion_time(const struct conductor *conductor)
 
     return conductor->setup->endless ? end
                                      : end - time_min(conductor->hosts->ledger.first_send, end);
+}
+
+static time_ps ideal_time(const struct conductor *conductor)
+{
+    return request_plays_frames(conductor->setup->request) ? conductor->hosts->ledger.frames_ideal
+                                                           : conductor->setup->ideal.time_ps;
 }
 
 static json_t *workload_json(const struct conductor *conductor, size_t index)
@@ -192,8 +200,7 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
         json_pack("{ss so ss ss so so}", "policy", request->scenario->routing.policy, "seed",
                   json_count(request->seed), "clock", request->live ? "live" : "virtual", "status",
                   cycle ? "deadlocked" : statuses[conductor->status], "completion_us",
-                  json_us(completion_time(conductor)), "ideal_us",
-                  json_us(frames ? ledger->frames_ideal : setup->ideal.time_ps));
+                  json_us(completion_time(conductor)), "ideal_us", json_us(ideal_time(conductor)));
 
     if (frames && !request->replay.topspeed)
         json_object_set_new(
@@ -208,6 +215,17 @@ static json_t *make_run(const struct conductor *conductor, const struct fabric_t
     return run;
 }
 
+static void explain(json_t *run, const struct conductor *conductor,
+                    const struct fabric_totals *totals)
+{
+    time_ps duration = completion_time(conductor);
+
+    json_object_set_new(run, "findings",
+                        findings_build(conductor, totals, duration, ideal_time(conductor)));
+    if (conductor->setup->request->folder)
+        json_object_set_new(run, "picture", picture_build(conductor, totals, duration));
+}
+
 json_t *outcome_build(struct conductor *conductor, struct error *error)
 {
     struct fabric_totals totals = {0};
@@ -216,6 +234,8 @@ json_t *outcome_build(struct conductor *conductor, struct error *error)
     if (conductor_finish(conductor, error) &&
         links_survey(conductor, completion_time(conductor), &totals, error))
         run = make_run(conductor, &totals);
-    map_free(&totals.waits_for);
+    if (run)
+        explain(run, conductor, &totals);
+    fabric_totals_free(&totals);
     return run;
 }

@@ -1,0 +1,28 @@
+# Compiles the report's page into the harness. Included, this file adds a build step; that step runs
+# it again as a script, to write the strings that files.h declares.
+set(page_head head.html)
+set(page_style style.css)
+set(page_body body.html)
+set(page_script format.js elements.js charts.js verdict.js comparison.js fabric.js run.js page.js)
+
+if(NOT CMAKE_SCRIPT_MODE_FILE)
+  set(page_source ${CMAKE_CURRENT_BINARY_DIR}/page_files.c)
+  set(page_files ${page_head} ${page_style} ${page_body} ${page_script} embed.cmake)
+  list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+  add_custom_command(OUTPUT ${page_source} DEPENDS ${page_files} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page_source} -P ${CMAKE_CURRENT_LIST_FILE})
+  target_sources(railfab_harness PRIVATE ${page_source})
+  return()
+endif()
+
+set(source "#include \"report/page/files.h\"\n")
+foreach(name page_head page_style page_body page_script)
+  string(APPEND source "\nconst char ${name}[] =")
+  foreach(file ${${name}})
+    file(READ ${CMAKE_CURRENT_LIST_DIR}/${file} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND source "\n    \"${bytes}\"")
+  endforeach()
+  string(APPEND source ";\n")
+endforeach()
+file(WRITE ${OUTPUT} "${source}")

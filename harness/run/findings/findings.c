@@ -1,0 +1,92 @@
+#include "run/findings/findings.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "run/findings/inquiry.h"
+
+void inquiry_add(struct inquiry *inquiry, const char *kind, uint32_t port, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+
+    json_t *finding = json_pack("{ss so}", "kind", kind, "text", json_vsprintf(format, arguments));
+
+    va_end(arguments);
+    if (port != NO_PORT)
+        json_object_set_new(
+            finding, "link",
+            json_pack("[ss]", inquiry_near_end(inquiry, port), inquiry_far_end(inquiry, port)));
+    json_array_append_new(inquiry->findings, finding);
+}
+
+int64_t inquiry_counter(const struct inquiry *inquiry, const char *name)
+{
+    const struct railfab_policy *policy = inquiry->conductor->setup->tables[0]->policy;
+
+    for (size_t i = 0; i < RAILFAB_MAX_COUNTERS && policy->counters[i]; i++)
+        if (strcmp(policy->counters[i], name) == 0)
+            return (int64_t)inquiry->totals->switches.policy[i];
+    return -1;
+}
+
+static void inquire_flowlets(struct inquiry *inquiry)
+{
+    struct quantity gap = format_time(inquiry->scenario->routing.flowlet_gap_ps);
+
+    if (inquiry_counter(inquiry, "flowlets") <= 0 || inquiry_counter(inquiry, "flowlet_moves") != 0)
+        return;
+    if (inquiry_counter(inquiry, "flowlet_gaps") == 0 ||
+        inquiry->scenario->routing.flowlet_gap_ps > inquiry->duration)
+        inquiry_add(inquiry, "no_flowlet_gap", NO_PORT,
+                    "Flowlet routing never saw a gap of %s, so each flow kept its first path.",
+                    gap.text);
+    else
+        inquiry_add(inquiry, "no_flowlet_move", NO_PORT,
+                    "Flowlet routing moved no flow off its first path, which it can do only after "
+                    "a gap of %s.",
+                    gap.text);
+}
+
+/* True when nothing is left to explain. */
+static bool inquire_ideal(struct inquiry *inquiry)
+{
+    if (inquiry->conductor->status != RUN_COMPLETED || inquiry->ideal <= 0)
+        return false;
+
+    double ratio = (double)inquiry->duration / (double)inquiry->ideal;
+
+    if (ratio <= NEAR_IDEAL)
+        inquiry_add(inquiry, "near_ideal", NO_PORT,
+                    "The run came within %.0f%% of its ideal time, %s.",
+                    fmax(1, ceil(100 * (ratio - 1))), format_time(inquiry->ideal).text);
+    else
+        inquiry_add(inquiry, "over_ideal", NO_PORT, "The run took %s, %.2f times its ideal of %s.",
+                    format_time(inquiry->duration).text, ratio, format_time(inquiry->ideal).text);
+    return ratio <= NEAR_IDEAL;
+}
+
+json_t *findings_build(const struct conductor *conductor, const struct fabric_totals *totals,
+                       time_ps duration, time_ps ideal)
+{
+    struct inquiry inquiry = {
+        .conductor = conductor,
+        .topology = conductor->setup->topology,
+        .scenario = conductor->setup->request->scenario,
+        .totals = totals,
+        .duration = duration,
+        .ideal = ideal,
+        .findings = json_array(),
+    };
+
+    if (inquire_ideal(&inquiry))
+        return inquiry.findings;
+    inquire_last_messages(&inquiry);
+    inquire_busiest_link(&inquiry);
+    inquire_pauses(&inquiry);
+    inquire_rate_cuts(&inquiry);
+    inquire_losses(&inquiry);
+    inquire_flowlets(&inquiry);
+    return inquiry.findings;
+}

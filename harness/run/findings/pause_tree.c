@@ -1,0 +1,166 @@
+/* Where pauses began, and how far back they reached. */
+#include "run/findings/inquiry.h"
+
+struct pause_tree {
+    uint32_t *depths; /* by node: 1 at a root, 0 where no pause reached */
+    ARRAY(uint32_t) reached;
+    size_t roots;
+    uint32_t root_port; /* of the worst root */
+};
+
+struct reach {
+    uint32_t hops;
+    uint32_t switches;
+    uint32_t hosts;
+};
+
+/*
+ * A switch began pauses if it sent some, and had a queue that was never paused itself and grew at
+ * least half as deep as any other. Otherwise it may only have passed them on.
+ */
+static uint32_t congested_port(const struct inquiry *inquiry, const struct topology_node *node)
+{
+    const struct link_row *links = inquiry->totals->links;
+    uint32_t found = NO_PORT;
+    uint64_t deepest = 0;
+    bool sent_pauses = false;
+
+    for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++) {
+        sent_pauses |= links[i].pause_frames_sent > 0;
+        deepest = links[i].sent.peak_bytes > deepest ? links[i].sent.peak_bytes : deepest;
+        if (!links[i].paused_ps &&
+            (found == NO_PORT || links[i].sent.peak_bytes > links[found].sent.peak_bytes))
+            found = i;
+    }
+    return sent_pauses && found != NO_PORT && 2 * links[found].sent.peak_bytes >= deepest ? found
+                                                                                          : NO_PORT;
+}
+
+static void add_root(struct pause_tree *tree, uint32_t node)
+{
+    tree->depths[node] = 1;
+    tree->roots++;
+    ARRAY_PUSH(&tree->reached, node);
+}
+
+static void find_congested_roots(const struct inquiry *inquiry, struct pause_tree *tree)
+{
+    const struct link_row *links = inquiry->totals->links;
+
+    for (uint32_t node = inquiry->topology->host_count; node < inquiry->topology->node_count;
+         node++) {
+        uint32_t port = congested_port(inquiry, &inquiry->topology->nodes[node]);
+
+        if (port == NO_PORT)
+            continue;
+        if (!tree->roots || links[port].sent.peak_bytes > links[tree->root_port].sent.peak_bytes)
+            tree->root_port = port;
+        add_root(tree, node);
+    }
+}
+
+/* A host sends pauses only in a storm. */
+static void find_storms(const struct inquiry *inquiry, struct pause_tree *tree)
+{
+    const struct link_row *links = inquiry->totals->links;
+
+    for (uint32_t port = 0; port < inquiry->topology->port_count; port++) {
+        uint32_t peer = inquiry->topology->ports[port].peer;
+
+        if (peer >= inquiry->topology->host_count || !links[port].paused_ps || tree->depths[peer])
+            continue;
+        if (!tree->roots || links[port].paused_ps > links[tree->root_port].paused_ps)
+            tree->root_port = port;
+        add_root(tree, peer);
+    }
+}
+
+/* Walks from the roots against the traffic, over links that were paused. */
+static struct reach follow(const struct inquiry *inquiry, struct pause_tree *tree)
+{
+    const struct topology *topology = inquiry->topology;
+    struct reach reach = {0};
+
+    for (size_t next = 0; next < tree->reached.count; next++) {
+        uint32_t at = tree->reached.items[next];
+        const struct topology_node *node = &topology->nodes[at];
+
+        for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++) {
+            uint32_t peer = topology->ports[i].peer;
+
+            if (tree->depths[peer] || !inquiry->totals->links[link_reverse(topology, i)].paused_ps)
+                continue;
+            tree->depths[peer] = tree->depths[at] + 1;
+            reach.hops = tree->depths[at];
+            ++*(peer < topology->host_count ? &reach.hosts : &reach.switches);
+            ARRAY_PUSH(&tree->reached, peer);
+        }
+    }
+    return reach;
+}
+
+/* The caller frees it. */
+static char *describe_origin(const struct inquiry *inquiry, const struct pause_tree *tree,
+                             bool storm)
+{
+    const struct link_row *row = &inquiry->totals->links[tree->root_port];
+    const char *near = inquiry_near_end(inquiry, tree->root_port);
+    const char *far = inquiry_far_end(inquiry, tree->root_port);
+    struct quantity others = {""};
+
+    if (tree->roots > 1)
+        snprintf(others.text, sizeof(others.text), ", and at %zu more %s%s", tree->roots - 1,
+                 storm ? "host" : "switch", plural(tree->roots - 1, storm ? "s" : "es"));
+    if (storm)
+        return text_format("%s, whose storm held %s's port to it for %s%s", far, near,
+                           format_time((time_ps)row->paused_ps).text, others.text);
+    return text_format("%s's port to %s, where %s queued up%s", near, far,
+                       format_size(row->sent.peak_bytes).text, others.text);
+}
+
+static void tell_of_tree(struct inquiry *inquiry, struct pause_tree *tree, bool storm)
+{
+    struct reach reach = follow(inquiry, tree);
+    char *origin = describe_origin(inquiry, tree, storm);
+
+    inquiry_add(inquiry, "pause_tree", tree->root_port,
+                "Pauses began at %s. They reached %u hop%s back, to %s switch%s and %s host%s.",
+                origin, reach.hops, plural(reach.hops, "s"), format_count(reach.switches).text,
+                plural(reach.switches, "es"), format_count(reach.hosts).text,
+                plural(reach.hosts, "s"));
+    free(origin);
+}
+
+void inquire_pauses(struct inquiry *inquiry)
+{
+    const struct link_row *links = inquiry->totals->links;
+    uint32_t longest = 0;
+    uint64_t paused = 0;
+
+    for (uint32_t port = 0; port < inquiry->topology->port_count; port++) {
+        paused += links[port].paused_ps > 0;
+        longest = links[port].paused_ps > links[longest].paused_ps ? port : longest;
+    }
+    if (paused == 0)
+        return;
+
+    struct pause_tree tree = {
+        .depths = memory_zeroed(inquiry->topology->node_count, sizeof(*tree.depths))};
+
+    find_storms(inquiry, &tree);
+
+    bool storm = tree.roots > 0;
+
+    if (!storm)
+        find_congested_roots(inquiry, &tree);
+    if (tree.roots)
+        tell_of_tree(inquiry, &tree, storm);
+    else
+        inquiry_add(inquiry, "pauses", longest,
+                    "PFC paused %s port%s, and %s's port to %s for longest: %s.",
+                    format_count(paused).text, plural(paused, "s"),
+                    inquiry_near_end(inquiry, longest), inquiry_far_end(inquiry, longest),
+                    format_time((time_ps)links[longest].paused_ps).text);
+    free(tree.depths);
+    free(tree.reached.items);
+}
