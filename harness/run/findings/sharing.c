@@ -18,6 +18,12 @@ struct route {
     size_t count;
 };
 
+static bool hosts_keep_one_path(const struct inquiry *inquiry)
+{
+    return inquiry->scenario->nic.queue_pairs == 1 &&
+           inquiry->scenario->nic.entropy == ENTROPY_FIXED;
+}
+
 /* Whether all packets of a message take one path, as long as the fabric does not change. */
 static bool messages_keep_one_path(const struct inquiry *inquiry)
 {
@@ -25,7 +31,7 @@ static bool messages_keep_one_path(const struct inquiry *inquiry)
 
     if (inquiry->totals->switches.path_choices == 0)
         return true;
-    if (inquiry->scenario->nic.queue_pairs > 1)
+    if (!hosts_keep_one_path(inquiry))
         return false;
     for (size_t i = 0; i < COUNT_OF(by_flow); i++)
         if (strcmp(inquiry->scenario->routing.policy, by_flow[i]) == 0)
@@ -59,7 +65,7 @@ static void certain_links(const struct inquiry *inquiry, const struct finished_m
     if (!path_from_trail(&path, topology, message->destination, message->trail))
         return;
     one_path &= !routes_may_change_under(inquiry, message) &&
-                (one_link_out || inquiry->scenario->nic.queue_pairs == 1);
+                (one_link_out || hosts_keep_one_path(inquiry));
     for (size_t i = 0; i < path.count; i++)
         if (one_path || (i == 0 && one_link_out) ||
             (i + 1 == path.count && destination->port_count == 1))
