@@ -12,7 +12,7 @@
 #include "report/result.h"
 #include "report/result_folder.h"
 #include "report/text_report.h"
-#include "run/run.h"
+#include "run/recorded_frames.h"
 
 /* An experiment under way. */
 struct runner {
@@ -159,6 +159,9 @@ static bool run_seed(struct runner *runner, const struct combination *combinatio
     if (make_run_folder(runner, stage, &folder, error)) {
         struct run_request request = request_for(runner, stage, seed, folder);
 
+        if (request.recording && seed == runner->options->first_seed)
+            recorded_frames_check_class(&request, &runner->warnings);
+        print_new_warnings(runner);
         run = run_execute(&request, error);
     }
     if (run)

@@ -7,7 +7,7 @@
 
 #define LINE_COLUMNS 100
 /* With more combinations than this, only the slowest is explained. */
-#define MAX_EXPLAINED 4
+#define MAX_EXPLAINED 3
 
 static rows_function *const tables[] = {
     add_comparison_row, add_workload_rows, add_collective_rows,

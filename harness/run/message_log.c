@@ -1,5 +1,7 @@
 #include "run/message_log.h"
 
+#include "run/recorded_frames.h"
+
 /* A generation holds at least so many messages, and a few for each host. */
 #define GENERATION_MESSAGES 16384
 #define GENERATION_MESSAGES_PER_HOST 8
@@ -11,6 +13,8 @@ bool message_log_open(struct message_log *log, const struct run_setup *setup, st
     if (setup->request->folder) {
         log->rows = message_rows_new(setup);
         traffic_matrix_start(&log->matrix, setup->topology->host_count);
+        if (request_plays_frames(setup->request))
+            recorded_frames_add_traffic(setup->request, &log->matrix);
     }
     return table_file_open(&log->table, setup->request->folder, "messages.csv", MESSAGE_ROWS_HEADER,
                            error);

@@ -34,7 +34,7 @@ function comparisonCard(combinations) {
   const columns = [
     ["policy", (one) => [swatch(one.colour), one.policy]],
     ...Object.keys(combinations[0].settings).map((key) => [key, (one) => settingText(one.settings[key])]),
-    [`0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
+    [`from 0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
     ["time", (one) => html("b", {}, timeOf(one.completion_us))],
     ["vs fastest", standing],
     ["vs ideal", (one) => formatRatio(one.over_ideal)],
@@ -51,7 +51,7 @@ function comparisonCard(combinations) {
 }
 
 // A line for each policy and each choice of the other swept keys.
-function sweepCard(combinations, key) {
+function sweepCard(combinations, key, { name: quantity, format, rangeOf }) {
   const values = distinct(combinations.map((one) => settingText(one.settings[key])));
   const rest = ({ policy, settings: { [key]: _, ...others } }) => labelOf({ policy, settings: others });
   const lines = [...groupBy(combinations, rest)];
@@ -60,16 +60,23 @@ function sweepCard(combinations, key) {
     name,
     colour: byPolicy ? members[0].colour : seriesColour(index),
     dots: true,
-    points: members.filter(isRanked).map(({ settings, completion_us: time }) =>
-      [values.indexOf(settingText(settings[key])), time.mean, time.min, time.max]),
+    points: members.filter(isRanked).filter(rangeOf).map((one) => {
+      const { mean, min = mean, max = mean } = rangeOf(one);
+      return [values.indexOf(settingText(one.settings[key])), mean, min, max];
+    }),
   }));
   const longest = greatest(series.flatMap(({ points }) => points.map((point) => point[3])));
   const more = lines.length > series.length ? ` These are the first ${series.length} of ${lines.length} lines.` : "";
-  return card({ title: `Sweep of ${key}`, caption: `Mean time, with the range over seeds. What did not complete is left out.${more}` },
-    lineChart({ x: categoryAxis(key, values), y: linearAxis("time to complete", formatTime, longest), series }));
+  return card({ title: `Sweep of ${key}: ${quantity}`, caption: `Means over seeds. What did not complete is left out.${more}` },
+    lineChart({ x: categoryAxis(key, values), y: linearAxis(quantity, format, longest), series }));
 }
+
+const SWEPT_FIGURES = [
+  { name: "time to complete", format: formatTime, rangeOf: (one) => one.completion_us },
+  { name: "peak queue", format: formatBytes, rangeOf: (one) => ({ mean: one.means.peak_queue_bytes }) },
+];
 
 function comparisonSection(combinations) {
   return html("section", { id: "comparison", class: "grid" }, comparisonCard(combinations),
-    Object.keys(combinations[0].settings).map((key) => sweepCard(combinations, key)));
+    Object.keys(combinations[0].settings).map((key) => SWEPT_FIGURES.map((figure) => sweepCard(combinations, key, figure))));
 }

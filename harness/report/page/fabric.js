@@ -20,7 +20,7 @@ function linkText(link) {
 
 // Gives each node its place and size, and returns the height that they need.
 function layOut({ tiers, links }) {
-  const pitch = Math.min(Math.max(300 / (tiers.length - 1), 60), 130);
+  const pitch = Math.min(Math.max(380 / (tiers.length - 1), 60), links.length > 600 ? 190 : 130);
   const sideways = links.some(({ from, to }) => from.tier === to.tier && from.tier === tiers[0][0].tier);
   const top = FABRIC.margin + (sideways ? 70 : 0);
   tiers.forEach((tier, row) => {
@@ -29,7 +29,7 @@ function layOut({ tiers, links }) {
     const named = needed < room - 2;
     tier.forEach((node, index) => Object.assign(node, {
       x: FABRIC.left + (index + 0.5) * room,
-      y: top + row * pitch - (node.tier === 0 ? pitch * 0.35 : 0),
+      y: top + row * pitch - (node.tier === 0 ? Math.max(pitch - 80, 0) : 0),
       width: named ? needed : Math.min(room * 0.7, 22),
       height: named ? 22 : 12,
       named,
@@ -58,8 +58,8 @@ function cables(fabric, shareOf) {
   return pairs.sort((a, b) => a.share - b.share).map(({ link, back, share }) => svg("path", {
     class: "link",
     d: cablePath(link),
-    "stroke-width": (link.to.tier && link.from.tier ? weight : Math.max(weight, 1.2)) * (1 + 1.2 * (share / worst) ** 3),
-    opacity: faintest + (1 - faintest) * (share / worst) ** 3,
+    "stroke-width": (link.to.tier && link.from.tier ? weight : Math.max(weight, link.members > 1 ? 5 : 1.2)) * (1 + 1.2 * (share / worst) ** 3),
+    opacity: link.to.tier && link.from.tier ? faintest + (1 - faintest) * (share / worst) ** 3 : 1,
     style: `stroke:${heatColour(share)}`,
     tip: () => `${linkText(link)}\n\n${linkText(back)}`,
   }));

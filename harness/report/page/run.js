@@ -15,7 +15,7 @@ function runTiles(run) {
 
 function findingsCard({ findings, warnings, status }) {
   const typeset = (text) => text.replaceAll(" -> ", "\u00a0→\u00a0").replace(/(\d) us\b/g, "$1\u00a0µs");
-  const slow = findings[0]?.kind === "near_ideal" ? "It was not slow" : "Why it was slow";
+  const slow = findings.at(-1)?.kind === "near_ideal" ? "It was not slow" : "Why it was slow";
   return findings.length + warnings.length > 0 && card({ title: status === "completed" ? slow : "Why it did not complete", wide: true },
     html("ul", { class: "findings" }, findings.map(({ text }) => html("li", {}, typeset(text)))),
     warnings.map((warning) => html("p", { class: "note" }, typeset(warning))));
@@ -41,7 +41,7 @@ function eventsCard(events) {
   ], events));
 }
 
-function timelineCards({ picture: { timeline }, events, packets }) {
+function timelineCards({ picture: { timeline }, events, packets, pause_frames: pauses }) {
   if (!timeline.length) return [];
   const end = timeline.at(-1)[TIMELINE.time];
   const marks = events.map(({ at_us: at, what }, index) => ({ at, label: `${index + 1}`, tip: `${what}\nat ${formatTime(at)}` }))
@@ -57,8 +57,8 @@ function timelineCards({ picture: { timeline }, events, packets }) {
     chart("Throughput", "What all hosts received for the first time.", "goodput", formatRate, ["all hosts", TIMELINE.goodput]),
     chart("Queue depth", "The fullest switch port at each sample.", "queued", formatBytes, ["deepest port", TIMELINE.deepest]),
     chart("Buffer in use", "All queues of all switches together.", "queued", formatBytes, ["all ports", TIMELINE.queued]),
-    chart("Pauses", "Ports held by PFC at each sample, and pause frames since the one before.", "count", formatCount,
-      ["paused ports", TIMELINE.pausedPorts], ["pause frames", TIMELINE.pauseFrames]),
+    chart("Pauses", pauses ? "Pause frames since the sample before, and ports held by PFC at each." : "Nothing was paused.",
+      "count", formatCount, ["pause frames", TIMELINE.pauseFrames], ["paused ports", TIMELINE.pausedPorts]),
     packets.dropped > 0 && chart("Drops", "Packets dropped since the sample before.", "packets", formatCount, ["dropped", TIMELINE.dropped]),
   ];
 }

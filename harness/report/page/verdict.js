@@ -38,10 +38,10 @@ function raceVerdict([best, second, ...rest]) {
 function sweepVerdict(combinations, best) {
   const settings = distinct(combinations.map((one) => settingsText(one.settings))).length;
   const wins = [...groupBy(combinations.filter(isWinner), (one) => one.policy)].sort((a, b) => b[1].length - a[1].length);
-  const lead = wins.map(([policy, won]) => `${policy} at ${won.length}`).join(", ");
+  const lead = wins.map(([policy, won]) => `${policy} has the least mean time at ${won.length} of ${settings} settings`).join("; ");
   return {
     headline: `The least time is ${formatTime(meanTime(best))}, with ${labelOf(best)}`,
-    detail: wins.length ? `Of ${settings} settings, the policy with the least mean time is ${lead}. The table says which differences are noise.` : "",
+    detail: wins.length ? `${lead}. The table says which differences are noise.` : "",
   };
 }
 

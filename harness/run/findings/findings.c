@@ -5,6 +5,8 @@
 
 #include "run/findings/inquiry.h"
 
+#define VICTIM_SLOWDOWN 1.5
+
 void inquiry_add(struct inquiry *inquiry, const char *kind, uint32_t port, const char *format, ...)
 {
     va_list arguments;
@@ -31,6 +33,29 @@ int64_t inquiry_counter(const struct inquiry *inquiry, const char *name)
     return -1;
 }
 
+/* A run can end on time while a shorter workload beside the longest is held up. */
+static bool inquire_victim(struct inquiry *inquiry)
+{
+    const struct run_setup *setup = inquiry->conductor->setup;
+    const char *victim = NULL;
+    double worst = VICTIM_SLOWDOWN;
+
+    for (size_t job = 0; job < setup->workload.jobs.count; job++) {
+        const struct message_totals *totals = &inquiry->conductor->log.jobs[job];
+        double ratio = (double)(totals->last_end - totals->first_start) /
+                       (double)time_max(setup->ideals[job].time_ps, 1);
+
+        if (!setup->workload.jobs.items[job]->background && ratio > worst) {
+            worst = ratio;
+            victim = setup->workload.jobs.items[job]->name;
+        }
+    }
+    if (victim)
+        inquiry_add(inquiry, "slow_workload", NO_PORT,
+                    "But the workload %s took %.1f times its own ideal.", victim, worst);
+    return victim;
+}
+
 static void inquire_flowlets(struct inquiry *inquiry)
 {
     struct quantity gap = format_time(inquiry->scenario->routing.flowlet_gap_ps);
@@ -49,7 +74,7 @@ static void inquire_flowlets(struct inquiry *inquiry)
                     gap.text);
 }
 
-/* True when nothing is left to explain. */
+/* True when the run came near it. */
 static bool inquire_ideal(struct inquiry *inquiry)
 {
     if (inquiry->conductor->status != RUN_COMPLETED || inquiry->ideal <= 0)
@@ -80,8 +105,11 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
         .findings = json_array(),
     };
 
-    if (inquire_ideal(&inquiry))
+    if (inquire_ideal(&inquiry)) {
+        if (inquire_victim(&inquiry))
+            inquire_pauses(&inquiry);
         return inquiry.findings;
+    }
     inquire_last_messages(&inquiry);
     inquire_busiest_link(&inquiry);
     inquire_pauses(&inquiry);

@@ -3,6 +3,7 @@
 
 struct pause_tree {
     uint32_t *depths; /* by node: 1 at a root, 0 where no pause reached */
+    bool *paused;     /* by node; one root may be paused by another */
     ARRAY(uint32_t) reached;
     size_t roots;
     uint32_t root_port; /* of the worst root */
@@ -88,11 +89,14 @@ static struct reach follow(const struct inquiry *inquiry, struct pause_tree *tre
         for (uint32_t i = node->first_port; i < node->first_port + node->port_count; i++) {
             uint32_t peer = topology->ports[i].peer;
 
-            if (tree->depths[peer] || !inquiry->totals->links[link_reverse(topology, i)].paused_ps)
+            if (tree->paused[peer] || !inquiry->totals->links[link_reverse(topology, i)].paused_ps)
                 continue;
-            tree->depths[peer] = tree->depths[at] + 1;
+            tree->paused[peer] = true;
             reach.hops = tree->depths[at];
             ++*(peer < topology->host_count ? &reach.hosts : &reach.switches);
+            if (tree->depths[peer])
+                continue;
+            tree->depths[peer] = tree->depths[at] + 1;
             ARRAY_PUSH(&tree->reached, peer);
         }
     }
@@ -122,12 +126,18 @@ static void tell_of_tree(struct inquiry *inquiry, struct pause_tree *tree, bool 
 {
     struct reach reach = follow(inquiry, tree);
     char *origin = describe_origin(inquiry, tree, storm);
+    struct quantity switches = {""};
+    struct quantity hosts = {""};
 
+    if (reach.switches)
+        snprintf(switches.text, sizeof(switches.text), "%u switch%s%s", reach.switches,
+                 plural(reach.switches, "es"), reach.hosts ? " and " : "");
+    if (reach.hosts || !reach.switches)
+        snprintf(hosts.text, sizeof(hosts.text), "%u host%s", reach.hosts,
+                 plural(reach.hosts, "s"));
     inquiry_add(inquiry, "pause_tree", tree->root_port,
-                "Pauses began at %s. They reached %u hop%s back, to %s switch%s and %s host%s.",
-                origin, reach.hops, plural(reach.hops, "s"), format_count(reach.switches).text,
-                plural(reach.switches, "es"), format_count(reach.hosts).text,
-                plural(reach.hosts, "s"));
+                "Pauses began at %s. They reached %u hop%s back, to %s%s.", origin, reach.hops,
+                plural(reach.hops, "s"), switches.text, hosts.text);
     free(origin);
 }
 
@@ -147,6 +157,7 @@ void inquire_pauses(struct inquiry *inquiry)
     struct pause_tree tree = {
         .depths = memory_zeroed(inquiry->topology->node_count, sizeof(*tree.depths))};
 
+    tree.paused = memory_zeroed(inquiry->topology->node_count, sizeof(*tree.paused));
     find_storms(inquiry, &tree);
 
     bool storm = tree.roots > 0;
@@ -162,5 +173,6 @@ void inquire_pauses(struct inquiry *inquiry)
                     inquiry_near_end(inquiry, longest), inquiry_far_end(inquiry, longest),
                     format_time((time_ps)links[longest].paused_ps).text);
     free(tree.depths);
+    free(tree.paused);
     free(tree.reached.items);
 }

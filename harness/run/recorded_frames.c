@@ -1,0 +1,128 @@
+#include "run/recorded_frames.h"
+
+#include <pcap/dlt.h>
+#include <string.h>
+
+#include "capture/dissect.h"
+
+/* How many of each sender's frames are looked at for their class. */
+#define FRAMES_SAMPLED 1024
+#define NO_DSCP (-1)
+#define ETHERTYPE_AT 12
+
+static const uint8_t *ip_header(const struct spooled_frame *frame)
+{
+    bool tagged = frame->bytes[ETHERTYPE_AT] == 0x81;
+
+    return frame->bytes + ETHERTYPE_AT + 2 + (tagged ? VLAN_TAG_BYTES : 0);
+}
+
+static struct ip_address destination_of(const struct spooled_frame *frame)
+{
+    const uint8_t *ip = ip_header(frame);
+    struct ip_address address = {.version = ip[0] >> 4};
+
+    if (address.version == 6)
+        memcpy(address.bytes, ip + 24, 16);
+    else
+        memcpy(address.bytes, ip + 16, 4);
+    return address;
+}
+
+static const struct placed_address *find_placed(const struct placement *placement,
+                                                const struct ip_address *address)
+{
+    return bsearch(address, placement->addresses.items, placement->addresses.count,
+                   sizeof(*placement->addresses.items), ip_address_compare);
+}
+
+static void add_sender(const struct run_request *request, size_t source,
+                       struct traffic_matrix *matrix)
+{
+    const struct placed_address *from =
+        find_placed(request->placement, &recording_facts(request->recording)->addresses[source]);
+    const struct placed_address *to = NULL;
+    struct spool_cursor *cursor = spool_open(request->recording, source);
+
+    for (struct spooled_frame frame; from && spool_next(cursor, &frame);) {
+        struct ip_address destination = destination_of(&frame);
+
+        if (!to || memcmp(&to->address, &destination, sizeof(destination)) != 0)
+            to = find_placed(request->placement, &destination);
+        if (to)
+            traffic_matrix_add(matrix, from->host, to->host,
+                               (uint64_t)frame.length * request->replay.loops);
+    }
+    spool_close(cursor);
+}
+
+void recorded_frames_add_traffic(const struct run_request *request, struct traffic_matrix *matrix)
+{
+    for (size_t source = 0; source < recording_facts(request->recording)->address_count; source++)
+        add_sender(request, source, matrix);
+}
+
+static bool is_lossy(const struct scenario *scenario, int dscp)
+{
+    return !(scenario->switches.pfc.priorities >> scenario_priority(scenario, (uint32_t)dscp) & 1);
+}
+
+/* That of a RoCE frame with more than an acknowledgement or a CNP, which may have other classes. */
+static int dscp_of_roce_data(const struct spooled_frame *frame)
+{
+    struct captured_frame captured = {.bytes = frame->bytes,
+                                      .captured = frame->captured,
+                                      .length = frame->length,
+                                      .link_type = DLT_EN10MB};
+    struct dissection packet;
+
+    if (dissect(&captured, &packet) != SKIP_NONE || packet.transport != TRANSPORT_ROCE ||
+        packet.length - packet.transport_at <= 64)
+        return NO_DSCP;
+    return dissection_is_ipv6(&packet) ? (packet.ip[0] & 15) << 2 | packet.ip[1] >> 6
+                                       : packet.ip[1] >> 2;
+}
+
+static int lossy_dscp_of_sender(const struct run_request *request, size_t source)
+{
+    struct spool_cursor *cursor = spool_open(request->recording, source);
+    struct spooled_frame frame;
+    int dscp = NO_DSCP;
+
+    for (size_t i = 0; dscp == NO_DSCP && i < FRAMES_SAMPLED && spool_next(cursor, &frame); i++)
+        dscp = dscp_of_roce_data(&frame);
+    spool_close(cursor);
+    return dscp != NO_DSCP && is_lossy(request->scenario, dscp) ? dscp : NO_DSCP;
+}
+
+static int lossy_dscp(const struct run_request *request)
+{
+    const struct recording_facts *facts = recording_facts(request->recording);
+    int dscp = NO_DSCP;
+
+    if (facts->mode == REPLAY_MESSAGES)
+        return is_lossy(request->scenario, facts->dscp) ? facts->dscp : NO_DSCP;
+    for (size_t source = 0; dscp == NO_DSCP && source < facts->address_count; source++)
+        dscp = lossy_dscp_of_sender(request, source);
+    return dscp;
+}
+
+void recorded_frames_check_class(const struct run_request *request, struct warnings *warnings)
+{
+    const struct scenario *scenario = request->scenario;
+    int lossless = 26; /* RoCE's usual one, or else the next that will do */
+
+    if (request->replay.dscp >= 0 || !scenario->switches.pfc.enabled ||
+        scenario->switches.trust != TRUST_DSCP)
+        return;
+    for (int tried = 0; tried < DSCP_COUNT && is_lossy(scenario, lossless); tried++)
+        lossless = (lossless + 1) % DSCP_COUNT;
+
+    int dscp = is_lossy(scenario, lossless) ? NO_DSCP : lossy_dscp(request);
+
+    if (dscp != NO_DSCP)
+        warnings_add(warnings,
+                     "the replay sends RoCE with the recorded DSCP %d, which is a lossy class in "
+                     "this fabric; add --dscp %d to put it in a lossless one",
+                     dscp, lossless);
+}

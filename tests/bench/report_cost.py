@@ -1,0 +1,24 @@
+"""What -o adds to a run's CPU time: the tables, the timeline and the report."""
+import json
+
+from virtual import spend
+
+REPEATS = 3
+FABRIC = {"topology": "clos", "leaves": 32, "hosts_per_leaf": 32, "spines": 32,
+          "link": {"rate": "400Gbps", "delay": "1us"}}
+WORKLOADS = {"permutation": {"kind": "permutation", "size": "4MiB"},
+             "ring": {"kind": "allreduce", "algorithm": "ring", "size": "32MiB", "ranks": "0-1023:4"}}
+
+
+def compare(binaries, scratch):
+    """CPU seconds of the whole process, the least of a few runs that take turns."""
+    found = {}
+    for name, workload in WORKLOADS.items():
+        folder = scratch(name)
+        (folder / "scenario.yaml").write_text(json.dumps({"fabric": FABRIC, "workload": [workload]}))
+        command = [binaries / "railfab", "run", "scenario.yaml"]
+        rounds = [(spend(command, folder)[1], spend([*command, "-o", f"out{n}"], folder)[1])
+                  for n in range(REPEATS)]
+        plain, kept = map(min, zip(*rounds))
+        found |= {f"{name}_s": plain, f"{name}_kept_s": kept, f"{name}_added": kept / plain - 1}
+    return found
