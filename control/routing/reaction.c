@@ -1,5 +1,6 @@
 #include "routing/reaction.h"
 
+#include "routing/plan.h"
 #include "routing/timeline.h"
 
 /* Each recomputation visits every port, and may keep a program for every switch. */
@@ -75,13 +76,17 @@ static bool same_routes(const struct program *a, const struct program *b)
 }
 
 /* Only the switches whose tables change get an update. */
-static bool recompute(const struct routing_input *input, time_ps at_ps,
-                      struct program_set *programs, struct error *error)
+static bool recompute(const struct routing_input *input, const struct known_flows *flows,
+                      time_ps at_ps, struct program_set *programs, struct error *error)
 {
     struct program_set updated;
 
     if (!routing_compute_now(input, &updated, error))
         return false;
+    if (!plan_add_rules(input, flows, &updated, error)) {
+        program_set_free(&updated);
+        return false;
+    }
     for (uint32_t i = 0; i < programs->count; i++) {
         struct program *first = programs->items[i];
         const struct program *last =
@@ -108,8 +113,9 @@ static bool may_recompute(const struct routing_input *input, uint64_t count, str
     return false;
 }
 
-static bool add_updates(const struct routing_input *input, const struct timeline *timeline,
-                        struct program_set *programs, struct error *error)
+static bool add_updates(const struct routing_input *input, const struct known_flows *flows,
+                        const struct timeline *timeline, struct program_set *programs,
+                        struct error *error)
 {
     const struct routing_spec *routing = &input->scenario->routing;
     const struct topology *topology = input->topology;
@@ -133,18 +139,18 @@ static bool add_updates(const struct routing_input *input, const struct timeline
         if (!news || (i + 1 < timeline->changes.count && change[1].at_ps == change->at_ps))
             continue;
         news = false;
-        good =
-            may_recompute(input, ++recomputations, error) &&
-            recompute(&known, change->at_ps + routing->detection_ps + routing->controller_delay_ps,
-                      programs, error);
+        good = may_recompute(input, ++recomputations, error) &&
+               recompute(&known, flows,
+                         change->at_ps + routing->detection_ps + routing->controller_delay_ps,
+                         programs, error);
     }
     free(unnoticed);
     free(rates);
     return good;
 }
 
-bool reaction_add(const struct routing_input *input, struct program_set *programs,
-                  struct error *error)
+bool reaction_add(const struct routing_input *input, const struct known_flows *flows,
+                  struct program_set *programs, struct error *error)
 {
     uint32_t host_count = input->topology->host_count;
     struct timeline timeline;
@@ -157,7 +163,7 @@ bool reaction_add(const struct routing_input *input, struct program_set *program
             add_port_event(input, change, programs->items[change->node - host_count]);
     }
     if (good && timeline.changes.count)
-        good = add_updates(input, &timeline, programs, error);
+        good = add_updates(input, flows, &timeline, programs, error);
     timeline_free(&timeline);
     return good;
 }

@@ -9,5 +9,5 @@
 #include "routing/routing.h"
 
 /* Adds the scenario's events, and the updates that follow them, to the first programs. */
-bool reaction_add(const struct routing_input *input, struct program_set *programs,
-                  struct error *error);
+bool reaction_add(const struct routing_input *input, const struct known_flows *flows,
+                  struct program_set *programs, struct error *error);

@@ -1,6 +1,7 @@
 #include "routing/routing.h"
 
 #include "base/units.h"
+#include "routing/plan.h"
 #include "routing/reaction.h"
 #include "routing/settings.h"
 #include "routing/table.h"
@@ -88,9 +89,16 @@ bool routing_compute_now(const struct routing_input *input, struct program_set *
 bool routing_compute(const struct routing_input *input, struct program_set *programs,
                      struct error *error)
 {
+    return routing_compute_for(input, &(struct known_flows){0}, programs, error);
+}
+
+bool routing_compute_for(const struct routing_input *input, const struct known_flows *flows,
+                         struct program_set *programs, struct error *error)
+{
     if (!routing_compute_now(input, programs, error))
         return false;
-    if (reaction_add(input, programs, error))
+    if (plan_add_rules(input, flows, programs, error) &&
+        reaction_add(input, flows, programs, error))
         return true;
     program_set_free(programs);
     return false;

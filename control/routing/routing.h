@@ -2,6 +2,7 @@
 #pragma once
 
 #include "program/program.h"
+#include "routing/flows.h"
 #include "topology/placement.h"
 
 struct routing_input {
@@ -26,5 +27,8 @@ bool routing_compute_now(const struct routing_input *input, struct program_set *
 /* The same, with the events and the updates that answer them. */
 bool routing_compute(const struct routing_input *input, struct program_set *programs,
                      struct error *error);
+/* The same, with rules for these flows: for all under `planned`, else for those with a `via`. */
+bool routing_compute_for(const struct routing_input *input, const struct known_flows *flows,
+                         struct program_set *programs, struct error *error);
 /* Frees each program that the caller has not taken, by setting its item to NULL. */
 void program_set_free(struct program_set *programs);

@@ -107,16 +107,27 @@ static bool thresholds_are_in_order(const struct program *program, const struct 
     return true;
 }
 
-static void set_routing(struct program *program, const struct routing_spec *routing)
+static void add_parameter(struct program *program, const char *name, double value)
 {
+    ARRAY_PUSH(&program->parameters, (struct policy_parameter){text_copy(name), value});
+}
+
+static void set_routing(struct program *program, const struct routing_input *input)
+{
+    const struct routing_spec *routing = &input->scenario->routing;
+
     program->hash_function = routing->hash_function;
     program->hash_seed =
         program_hash_seed(program->seed, routing->shared_seed ? NO_NODE : program->node);
     program->policy = text_copy(routing->policy);
-    ARRAY_PUSH(&program->parameters, (struct policy_parameter){text_copy("flowlet_gap"),
-                                                               (double)routing->flowlet_gap_ps});
-    ARRAY_PUSH(&program->parameters,
-               (struct policy_parameter){text_copy("flowlet_entries"), routing->flowlet_entries});
+    add_parameter(program, "flowlet_gap", (double)routing->flowlet_gap_ps);
+    add_parameter(program, "flowlet_entries", routing->flowlet_entries);
+    add_parameter(program, "host_count", input->topology->host_count);
+    add_parameter(program, "leaf_prefix_length",
+                  input->placement ? 32 : input->topology->block_length);
+    for (size_t i = 0; i < routing->params.list.count; i++)
+        add_parameter(program, routing->params.list.items[i].name,
+                      routing->params.list.items[i].value);
 }
 
 struct program *program_without_routes(const struct routing_input *input, uint32_t node,
@@ -134,7 +145,7 @@ struct program *program_without_routes(const struct routing_input *input, uint32
                                 .seed = input->seed,
                                 .latency_ps = self->latency_ps,
                                 .buffer_bytes = sides[SIDE_NONE].buffer_bytes};
-    set_routing(program, &input->scenario->routing);
+    set_routing(program, input);
     for (uint16_t port = 0; port < self->port_count; port++)
         add_port(program, input->topology, port, sides);
     if (thresholds_are_in_order(program, input->scenario, error))

@@ -14,3 +14,10 @@ const struct railfab_policy policy_ecmp = {
     .name = "ecmp",
     .choose = choose,
 };
+
+/* The controller's flow rules carry a plan, so a switch is asked only about other traffic. */
+const struct railfab_policy policy_planned = {
+    .version = RAILFAB_POLICY_VERSION,
+    .name = "planned",
+    .choose = choose,
+};

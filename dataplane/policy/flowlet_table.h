@@ -14,9 +14,10 @@
 enum {
     FLOWLET_NEW,
     FLOWLET_MOVES,
+    FLOWLET_GAPS,
     FLOWLET_OVERFLOWS
 };
-#define FLOWLET_COUNTER_NAMES "flowlets", "flowlet_moves", "flowlet_overflows"
+#define FLOWLET_COUNTER_NAMES "flowlets", "flowlet_moves", "flowlet_gaps", "flowlet_overflows"
 
 #define FLOWLET_WAYS 4
 
@@ -89,6 +90,7 @@ static inline uint32_t flowlet_table_choose(struct flowlet_table *table, struct 
 
         sw->counters[FLOWLET_NEW]++;
         sw->counters[FLOWLET_MOVES] += (flowlet->ends_ps != 0) & (port != flowlet->port);
+        sw->counters[FLOWLET_GAPS] += (flowlet->ends_ps != 0) & (now_ps >= flowlet->ends_ps);
         flowlet->flow = packet->flow;
         flowlet->port = port;
         flowlet->member = (uint16_t)member;

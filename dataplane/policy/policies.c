@@ -3,18 +3,46 @@
 #include <string.h>
 
 static const struct railfab_policy *const policies[] = {
-    &policy_ecmp,    &policy_ecmp_qp, &policy_flowlet,
-    &policy_letflow, &policy_spray,   &policy_adaptive,
+    &policy_ecmp,  &policy_ecmp_qp, &policy_flowlet,  &policy_letflow,
+    &policy_conga, &policy_spray,   &policy_adaptive, &policy_planned,
 };
 
-const struct railfab_policy *policy_find(const char *name, struct error *error)
+static void refuse(const char *name, struct plugins plugins, struct error *error)
+{
+    if (strchr(name, '/')) {
+        error_set(error, ERROR_BAD_INPUT,
+                  "the plugin \"%.400s\" is not loaded; start railfab-switch with --plugin", name);
+        return;
+    }
+    error_set(error, ERROR_BAD_INPUT, "\"%.200s\" is no policy; choose from", name);
+    for (size_t i = 0; i < COUNT_OF(policies) + plugins.count; i++)
+        error_set(error, ERROR_BAD_INPUT, "%s%s %s", error->message, i ? "," : "",
+                  i < COUNT_OF(policies) ? policies[i]->name
+                                         : plugins.items[i - COUNT_OF(policies)].policy->name);
+}
+
+const struct railfab_policy *policy_find_among(const char *name, struct plugins plugins,
+                                               struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(policies); i++)
         if (strcmp(policies[i]->name, name) == 0)
             return policies[i];
-    error_set(error, ERROR_BAD_INPUT, "\"%.200s\" is no policy; choose from", name);
-    for (size_t i = 0; i < COUNT_OF(policies); i++)
-        error_set(error, ERROR_BAD_INPUT, "%s%s %s", error->message, i ? "," : "",
-                  policies[i]->name);
+    for (size_t i = 0; i < plugins.count; i++)
+        if (strcmp(plugins.items[i].path, name) == 0 ||
+            strcasecmp(plugins.items[i].policy->name, name) == 0)
+            return plugins.items[i].policy;
+    refuse(name, plugins, error);
     return NULL;
+}
+
+const struct railfab_policy *policy_find(const char *name, struct error *error)
+{
+    if (strchr(name, '/'))
+        return plugin_load(name, error);
+
+    const struct railfab_policy *policy = policy_find_among(name, (struct plugins){0}, error);
+
+    if (!policy)
+        error_set(error, ERROR_BAD_INPUT, "%s, or give a plugin's path", error->message);
+    return policy;
 }

@@ -1,15 +1,19 @@
-/* The policies that are built in. */
+/* The policies that are built in, and how a name leads to one or to a plugin. */
 #pragma once
 
-#include "base/error.h"
-#include "policy/railfab_policy.h"
+#include "policy/plugin.h"
 
 extern const struct railfab_policy policy_ecmp;
 extern const struct railfab_policy policy_ecmp_qp;
 extern const struct railfab_policy policy_flowlet;
 extern const struct railfab_policy policy_letflow;
+extern const struct railfab_policy policy_conga;
 extern const struct railfab_policy policy_spray;
 extern const struct railfab_policy policy_adaptive;
+extern const struct railfab_policy policy_planned;
 
-/* The policy of that name, or NULL with an error that lists the names. */
+/* For a name from the user: a built-in policy or, given a path, the plugin that it loads. */
 const struct railfab_policy *policy_find(const char *name, struct error *error);
+/* For a name from anyone: it loads nothing. A plugin answers to its path and to its own name. */
+const struct railfab_policy *policy_find_among(const char *name, struct plugins plugins,
+                                               struct error *error);

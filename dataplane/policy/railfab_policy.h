@@ -4,12 +4,18 @@
  * Each switch has its own state for the policy, and calls it from one thread at a time. A policy
  * sees only its own switch. To keep runs repeatable it takes time and chance from here, and keeps
  * nothing in global variables. Times are picoseconds.
+ *
+ * A plugin is a shared library that defines `railfab_plugin`. It needs only this file.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 /* Later versions only add to the end of these structs, so an older policy keeps working. */
 #define RAILFAB_POLICY_VERSION 1
@@ -24,6 +30,7 @@ struct railfab_port {
     uint64_t recent_bytes;
     uint8_t paused; /* a bit for each priority that the far end has paused */
     bool up;
+    bool faces_switch; /* and not a host */
 };
 
 struct railfab_member {
@@ -55,7 +62,7 @@ struct railfab_switch {
     size_t port_size;
     uint64_t *counters; /* one for each of the policy's `counters` */
 
-    /* A parameter's value, or `fallback` if none is set. Sizes are bytes. */
+    /* For `init`: a parameter's value, or `fallback`. Sizes are bytes, and rates bits a second. */
     double (*parameter)(struct railfab_switch *sw, const char *name, double fallback);
     /* The member that ECMP gives to `key`: by weight, and unmoved when another member is lost. */
     uint32_t (*hash)(struct railfab_switch *sw, const struct railfab_group *group, uint32_t key);
@@ -63,9 +70,13 @@ struct railfab_switch {
     uint32_t (*random)(struct railfab_switch *sw, uint32_t bound);
     /* Has `tick` called once at that time, in place of any time asked for before. */
     void (*set_timer)(struct railfab_switch *sw, int64_t time_ps);
-    /* Sends a frame ahead of all queued data to the policy of the switch at the port's far end. */
+    /* Sends a frame ahead of all queued data to the policy at the port's far end, if it has one. */
     void (*send_feedback)(struct railfab_switch *sw, uint16_t port,
                           const uint8_t message[RAILFAB_FEEDBACK_BYTES]);
+    /* The live ways to an IPv4 address, until this call of the policy returns; NULL for none. */
+    const struct railfab_group *(*route)(struct railfab_switch *sw, uint32_t destination);
+    /* Ends the run with this message: for a parameter that makes no sense, say. */
+    void (*fail)(struct railfab_switch *sw, const char *message);
 };
 
 static inline const struct railfab_port *railfab_port(const struct railfab_switch *sw,
@@ -105,3 +116,9 @@ struct railfab_policy {
     void (*feedback)(void *state, struct railfab_switch *sw, uint16_t port,
                      const uint8_t message[RAILFAB_FEEDBACK_BYTES], int64_t now_ps);
 };
+
+__attribute__((visibility("default"))) extern const struct railfab_policy railfab_plugin;
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,4 +1,6 @@
 /* What a switch does for its policy: its state, its timer, its feedback and its view of loads. */
+#include "switch/policy_host.h"
+
 #include <isa-l/crc.h>
 
 #include "switch/state.h"
@@ -29,6 +31,25 @@ static double parameter(struct railfab_switch *view, const char *name, double fa
         if (strcmp(program->parameters.items[i].name, name) == 0)
             return program->parameters.items[i].value;
     return fallback;
+}
+
+/* The message goes into JSON, and onto a terminal. */
+static void fail(struct railfab_switch *view, const char *message)
+{
+    char *what = text_format("failed: %.400s", message ? message : "it gave no reason");
+
+    for (char *at = what; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    set_fault(switch_of(view), what);
+}
+
+static const struct railfab_group *route(struct railfab_switch *view, uint32_t destination)
+{
+    const struct railfab_group *group = switch_route(
+        switch_of(view), &(struct packet){.kind = PACKET_IPV4, .destination = destination});
+
+    return group && group->count ? group : NULL;
 }
 
 static uint32_t hash(struct railfab_switch *view, const struct railfab_group *group, uint32_t key)
@@ -72,7 +93,7 @@ static void send_feedback(struct railfab_switch *view, uint16_t number,
 
     struct switch_port *port = &sw->ports[number];
 
-    if (!port->view.up)
+    if (!port->view.up || !port->view.faces_switch)
         return;
 
     struct packet *frame = packet_new(&sw->out->pool);
@@ -85,6 +106,16 @@ static void send_feedback(struct railfab_switch *view, uint16_t number,
     port_schedule(sw, port, sw->now);
 }
 
+/* Hosts have the lowest ids, and the controller says how many there are. */
+static void find_switches(struct fabric_switch *sw)
+{
+    const struct program_port *ports = sw->tables->program->ports.items;
+    double host_count = parameter(&sw->view, "host_count", 0);
+
+    for (uint32_t port = 0; port < sw->view.port_count; port++)
+        sw->ports[port].view.faces_switch = ports[port].peer_node >= host_count;
+}
+
 void policy_host_start(struct fabric_switch *sw, time_ps now)
 {
     const struct railfab_policy *policy = sw->tables->policy;
@@ -95,9 +126,50 @@ void policy_host_start(struct fabric_switch *sw, time_ps now)
     sw->view.random = draw_random;
     sw->view.set_timer = set_timer;
     sw->view.send_feedback = send_feedback;
+    sw->view.route = route;
+    sw->view.fail = fail;
     sw->policy_timer_at = TIME_NEVER;
     sw->now = now;
+    free(sw->fault);
+    sw->fault = NULL;
+    find_switches(sw);
     sw->policy_state = policy->init ? policy->init(&sw->view, now) : NULL;
+    if (policy->init && !sw->policy_state)
+        set_fault(sw, text_copy("could not start: its init returned NULL"));
+}
+
+struct watched_switch {
+    struct fabric_switch sw;
+    struct warnings *names;
+};
+
+static double watched_parameter(struct railfab_switch *view, const char *name, double fallback)
+{
+    warnings_add(((struct watched_switch *)view)->names, "%s", name);
+    return parameter(view, name, fallback);
+}
+
+bool policy_host_try(const struct switch_tables *tables, struct warnings *names,
+                     struct error *error)
+{
+    struct outbox out = {0};
+    struct fabric_switch *sw = switch_new(tables, 0, &out);
+    bool started = !sw->fault || BAD_INPUT(error, "%s", sw->fault);
+
+    if (started && tables->policy->init) {
+        policy_host_stop(sw);
+
+        struct watched_switch watched = {*sw, names};
+
+        watched.sw.view.parameter = watched_parameter;
+        watched.sw.policy_state = tables->policy->init(&watched.sw.view, 0);
+        policy_host_stop(&watched.sw);
+        *sw = watched.sw;
+    }
+    switch_free(sw);
+    packet_pool_free(&out.pool);
+    free(out.departures.items);
+    return started;
 }
 
 void policy_host_stop(struct fabric_switch *sw)
@@ -135,7 +207,7 @@ static void prepare_call(struct fabric_switch *sw, time_ps now)
 
 void policy_host_tick(struct fabric_switch *sw, time_ps now)
 {
-    if (sw->policy_timer_at != now || !sw->tables->policy->tick)
+    if (sw->policy_timer_at != now || sw->fault || !sw->tables->policy->tick)
         return;
     sw->policy_timer_at = TIME_NEVER;
     prepare_call(sw, now);
@@ -144,7 +216,7 @@ void policy_host_tick(struct fabric_switch *sw, time_ps now)
 
 void policy_host_feedback(struct fabric_switch *sw, const struct packet *frame, time_ps now)
 {
-    if (!sw->tables->policy->feedback)
+    if (sw->fault || !sw->tables->policy->feedback)
         return;
     prepare_call(sw, now);
     sw->tables->policy->feedback(sw->policy_state, &sw->view, frame->port, frame->feedback, now);

@@ -12,9 +12,10 @@ static void add_rule(struct map *rules, const struct flow_rule *rule)
         *map_slot(rules, key) = rule->port;
 }
 
-static struct switch_tables *build_one(struct program *program, struct error *error)
+static struct switch_tables *build_one(struct program *program, struct plugins plugins,
+                                       struct error *error)
 {
-    const struct railfab_policy *policy = policy_find(program->policy, error);
+    const struct railfab_policy *policy = policy_find_among(program->policy, plugins, error);
 
     if (!policy) {
         program_free(program);
@@ -43,13 +44,19 @@ static void free_one(struct switch_tables *tables)
 
 struct switch_tables *switch_tables_build(struct program *program, struct error *error)
 {
-    struct switch_tables *tables = build_one(program, error);
+    return switch_tables_build_with(program, (struct plugins){0}, error);
+}
+
+struct switch_tables *switch_tables_build_with(struct program *program, struct plugins plugins,
+                                               struct error *error)
+{
+    struct switch_tables *tables = build_one(program, plugins, error);
 
     if (!tables)
         return NULL;
     tables->updates = memory_zeroed(program->updates.count, sizeof(struct switch_tables *));
     for (size_t i = 0; i < program->updates.count; i++) {
-        tables->updates[i] = build_one(program->updates.items[i].program, error);
+        tables->updates[i] = build_one(program->updates.items[i].program, plugins, error);
         program->updates.items[i].program = NULL;
         if (!tables->updates[i]) {
             switch_tables_free(tables);

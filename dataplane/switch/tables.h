@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "base/packet.h"
-#include "policy/railfab_policy.h"
+#include "policy/plugin.h"
 #include "switch/route_table.h"
 #include "wire/frame.h"
 
@@ -20,6 +20,9 @@ struct switch_tables {
 
 /* Takes over a checked program, also when it fails. */
 struct switch_tables *switch_tables_build(struct program *program, struct error *error);
+/* The same for a program that may name one of these plugins. */
+struct switch_tables *switch_tables_build_with(struct program *program, struct plugins plugins,
+                                               struct error *error);
 void switch_tables_free(struct switch_tables *tables);
 
 static inline uint64_t flow_rule_key(uint32_t digest, uint32_t destination)

@@ -9,6 +9,7 @@
 
 #define HANDOVER_SCENARIO "scenario.yaml"
 #define HANDOVER_HOSTS "hosts.csv"
+#define HANDOVER_FLOWS "flows.csv"
 #define HANDOVER_SOCKET "switch.sock"
 #define HANDOVER_DOORBELL "doorbell"
 #define HANDOVER_TRUNK "net_memif0"

@@ -12,6 +12,8 @@
 #include "base/folder.h"
 #include "live/handover.h"
 #include "live/process.h"
+#include "report/result_folder.h"
+#include "routing/plan.h"
 #include "rpc/rpc.h"
 #include "run/setup.h"
 
@@ -22,6 +24,7 @@
 
 struct launch {
     const struct run_request *request;
+    struct known_flows flows;
     char *folder;
     struct process switches;
     struct process control;
@@ -32,11 +35,13 @@ struct launch {
 };
 
 /* Bad input is found here, where the user's own files can be named, before anything starts. */
-static bool check_input(const struct run_request *request, struct error *error)
+static bool check_input(struct launch *launch, struct error *error)
 {
     struct run_setup setup;
-    bool good = setup_build(&setup, request, error);
+    bool good = setup_build(&setup, launch->request, error);
 
+    launch->flows = setup.flows;
+    setup.flows = (struct known_flows){0};
     setup_free(&setup);
     return good;
 }
@@ -114,6 +119,8 @@ static bool start_switches(struct launch *launch, struct error *error)
     command_line_add(&line, "--trunk=" HANDOVER_TRUNK);
     command_line_add(&line, "--doorbell=" HANDOVER_DOORBELL);
     command_line_add(&line, "--mbufs=%u", handover_mbufs(request->lcores));
+    if (strchr(request->scenario->routing.policy, '/'))
+        command_line_add(&line, "--plugin=%s", request->scenario->routing.policy);
     for (size_t i = 0; i < request->captured_count; i++)
         if (request->captured_nodes[i] >= request->topology->host_count)
             command_line_add(&line, "--mirror=%u", request->captured_nodes[i]);
@@ -140,6 +147,15 @@ static bool await_socket(struct launch *launch, struct error *error)
     return client != NULL;
 }
 
+static bool write_flows(const struct launch *launch, struct error *error)
+{
+    FILE *out = result_file_create(launch->folder, HANDOVER_FLOWS, error);
+
+    if (out)
+        known_flows_write(&launch->flows, launch->request->topology, out);
+    return out && result_file_finish(out, HANDOVER_FLOWS, error);
+}
+
 static bool program_switches(struct launch *launch, struct error *error)
 {
     struct command_line line = {0};
@@ -151,6 +167,8 @@ static bool program_switches(struct launch *launch, struct error *error)
     command_line_add(&line, "--seed=%" PRIu64, launch->request->seed);
     if (request_plays_frames(launch->request))
         command_line_add(&line, "--hosts=" HANDOVER_HOSTS);
+    if (launch->flows.list.count || scenario_is_planned(launch->request->scenario))
+        command_line_add(&line, "--flows=" HANDOVER_FLOWS);
     return process_start(&launch->control, &line, &(struct process_options){launch->folder, -1, -1},
                          error) &&
            process_wait(&launch->control, CONTROL_PATIENCE_MS, error);
@@ -249,11 +267,13 @@ json_t *live_run(const struct run_request *asked, struct error *error)
     json_t *run = NULL;
 
     request.lcores = request.lcores ? request.lcores : 1;
-    if (!check_input(&request, error) || !make_folder(&launch, error))
+    if (!check_input(&launch, error) || !make_folder(&launch, error)) {
+        free(launch.flows.list.items);
         return NULL;
-    if (handover_write(&request, launch.folder, error) && start_switches(&launch, error) &&
-        await_socket(&launch, error) && program_switches(&launch, error) &&
-        start_player(&launch, error))
+    }
+    if (handover_write(&request, launch.folder, error) && write_flows(&launch, error) &&
+        start_switches(&launch, error) && await_socket(&launch, error) &&
+        program_switches(&launch, error) && start_player(&launch, error))
         run = collect(&launch, error);
     process_free(&launch.player);
     process_free(&launch.control);
@@ -261,6 +281,7 @@ json_t *live_run(const struct run_request *asked, struct error *error)
     if (launch.answers)
         fclose(launch.answers);
     folder_remove(launch.folder);
+    free(launch.flows.list.items);
     free(launch.folder);
     return run;
 }

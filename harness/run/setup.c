@@ -1,7 +1,10 @@
 #include "run/setup.h"
 
 #include "host/frame_host.h"
-#include "routing/routing.h"
+#include "policy/policies.h"
+#include "routing/plan.h"
+#include "switch/policy_host.h"
+#include "workload/listing.h"
 
 static bool build_tables(struct run_setup *setup, struct error *error)
 {
@@ -13,19 +16,49 @@ static bool build_tables(struct run_setup *setup, struct error *error)
         .placement = request_plays_frames(request) ? request->placement : NULL,
     };
     struct program_set programs;
+    struct plugin plugin = {request->scenario->routing.policy,
+                            policy_find(request->scenario->routing.policy, error)};
     bool built = true;
 
-    if (!routing_compute(&input, &programs, error))
+    if (!plugin.policy || !routing_compute_for(&input, &setup->flows, &programs, error))
         return false;
     setup->switch_count = programs.count;
     setup->tables = memory_zeroed(programs.count, sizeof(struct switch_tables *));
     for (uint32_t i = 0; i < programs.count && built; i++) {
-        setup->tables[i] = switch_tables_build(programs.items[i], error);
+        setup->tables[i] =
+            switch_tables_build_with(programs.items[i], (struct plugins){&plugin, 1}, error);
         programs.items[i] = NULL;
         built = setup->tables[i];
     }
     program_set_free(&programs);
     return built;
+}
+
+static bool is_listed(const struct warnings *names, const char *name)
+{
+    for (size_t i = 0; i < names->lines.count; i++)
+        if (strcmp(names->lines.items[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* A built-in policy starts alike on every switch, but a plugin need not. */
+static bool try_policy(struct run_setup *setup, struct error *error)
+{
+    const struct routing_spec *routing = &setup->request->scenario->routing;
+    uint32_t count = strchr(routing->policy, '/') ? setup->switch_count : 1;
+    struct warnings names = {0};
+    bool started = true;
+
+    for (uint32_t i = 0; started && i < count; i++)
+        started = policy_host_try(setup->tables[i], &names, error);
+    for (size_t i = 0; started && i < routing->params.list.count; i++)
+        if (!is_listed(&names, routing->params.list.items[i].name))
+            warnings_add(&setup->warnings,
+                         "routing.params.%s is not a parameter that policy %s reads when it starts",
+                         routing->params.list.items[i].name, setup->tables[0]->policy->name);
+    warnings_free(&names);
+    return started;
 }
 
 static bool has_foreground(const struct workload *workload)
@@ -60,11 +93,14 @@ static bool build_jobs(struct run_setup *setup, struct error *error)
                          scenario->name);
     setup->ideals = memory_zeroed(setup->workload.jobs.count, sizeof(*setup->ideals));
     setup->ideal = workload_ideal(&setup->workload, scenario, request->topology, setup->ideals);
-    return true;
+    return workload_list_flows(&setup->workload, scenario, request->topology, &setup->flows, error);
 }
 
-static bool check_frame_times(const struct run_request *request, struct error *error)
+static bool check_frames(const struct run_request *request, struct error *error)
 {
+    if (scenario_is_planned(request->scenario))
+        return BAD_INPUT(error, "policy planned needs to know the flows beforehand, which a replay "
+                                "of frames does not; use --mode messages");
     if (frame_host_span_ps(request->recording, &request->replay) < (long double)TIME_MAX)
         return true;
     return BAD_INPUT(error, "the replay would last more than 26 days of fabric time; raise "
@@ -88,9 +124,9 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
 
     *setup = (struct run_setup){.request = request, .topology = topology};
     if (!run_check(request->scenario, error) ||
-        !(frames ? check_frame_times(request, error) : build_jobs(setup, error)) ||
+        !(frames ? check_frames(request, error) : build_jobs(setup, error)) ||
         !timeline_build(&setup->timeline, request->scenario, topology, error) ||
-        !build_tables(setup, error))
+        !build_tables(setup, error) || !try_policy(setup, error))
         return false;
     setup->seats = hosts_seat(topology, &setup->workload, error);
     setup->window_ps = shortest_window(topology);
@@ -118,6 +154,7 @@ void setup_free(struct run_setup *setup)
         switch_tables_free(setup->tables[i]);
     free(setup->tables);
     workload_free(&setup->workload);
+    free(setup->flows.list.items);
     free(setup->ideals);
     timeline_free(&setup->timeline);
     free(setup->seats);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "host/hosts.h"
+#include "routing/flows.h"
 #include "run/run.h"
 
 struct run_setup {
@@ -13,6 +14,7 @@ struct run_setup {
     struct switch_tables **tables;
     uint32_t switch_count;
     struct workload workload;
+    struct known_flows flows; /* those that the controller is told of */
     struct job_ideal *ideals; /* by job */
     struct job_ideal ideal;
     bool endless; /* it has only background traffic, and runs until its time limit */

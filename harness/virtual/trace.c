@@ -1,14 +1,17 @@
 #include "virtual/trace.h"
 
 #include "host/roce/connection.h"
-#include "routing/routing.h"
+#include "policy/policies.h"
+#include "routing/plan.h"
 #include "run/run.h"
 #include "switch/switch.h"
+#include "workload/listing.h"
 
 #define MAX_PATHS 65536
 
 struct tracer {
     const struct topology *topology;
+    struct plugin plugin;
     struct program_set programs;
     struct switch_tables **tables;
     struct fabric_switch **switches; /* each made when first reached */
@@ -24,8 +27,8 @@ static struct fabric_switch *switch_at(struct tracer *tracer, uint32_t node)
     struct error checked_before;
 
     if (!tracer->switches[index]) {
-        tracer->tables[index] =
-            memory_checked(switch_tables_build(tracer->programs.items[index], &checked_before));
+        tracer->tables[index] = memory_checked(switch_tables_build_with(
+            tracer->programs.items[index], (struct plugins){&tracer->plugin, 1}, &checked_before));
         tracer->programs.items[index] = NULL;
         tracer->switches[index] = switch_new(tracer->tables[index], 0, &tracer->out);
     }
@@ -75,11 +78,17 @@ static json_t *explain_drop(const struct fabric_switch *sw)
     return json_sprintf("dropped, because %s", drop_descriptions[reason].cause);
 }
 
-static json_t *explain_choice(const struct railfab_group *group, uint16_t port, const char *policy)
+static json_t *explain_choice(const struct fabric_switch *sw, const struct switch_tables *tables,
+                              const struct packet *packet)
 {
+    const struct railfab_group *group = switch_route(sw, packet);
+    const char *policy = tables->policy->name;
+    uint16_t port = packet->port;
     uint32_t total = 0;
     uint32_t weight = 0;
 
+    if (map_find(&tables->rules, flow_rule_key(packet->digest, packet->destination)))
+        return json_sprintf("a flow rule sends it by port %u", port);
     for (uint32_t member = 0; member < group->count; member++) {
         total += group->members[member].weight;
         weight += group->members[member].port == port ? group->members[member].weight : 0;
@@ -96,7 +105,8 @@ static const struct topology_port *take_hop(struct tracer *tracer, const struct 
 {
     const struct topology *topology = tracer->topology;
     struct fabric_switch *sw = switch_at(tracer, link->peer);
-    const struct program *program = tracer->tables[link->peer - topology->host_count]->program;
+    const struct switch_tables *tables = tracer->tables[link->peer - topology->host_count];
+    const struct program *program = tables->program;
     const struct topology_port *next = NULL;
 
     packet->port = link->peer_port;
@@ -109,12 +119,10 @@ static const struct topology_port *take_hop(struct tracer *tracer, const struct 
     for (size_t i = 0; i < tracer->out.departures.count; i++)
         if (tracer->out.departures.items[i].packet == packet && packet->kind == PACKET_IPV4)
             next = topology_port(topology, link->peer, packet->port);
-    json_array_append_new(
-        hops,
-        json_pack("{ss si ss? so}", "switch", program->name, "priority", priority, "to",
-                  next ? topology->nodes[next->peer].name : NULL, "why",
-                  next ? explain_choice(switch_route(sw, packet), packet->port, program->policy)
-                       : explain_drop(sw)));
+    json_array_append_new(hops,
+                          json_pack("{ss si ss? so}", "switch", program->name, "priority", priority,
+                                    "to", next ? topology->nodes[next->peer].name : NULL, "why",
+                                    next ? explain_choice(sw, tables, packet) : explain_drop(sw)));
     return next;
 }
 
@@ -130,7 +138,8 @@ static json_t *follow_flow(struct tracer *tracer, const struct trace_flow *flow)
     json_t *hops = json_array();
 
     *packet = tracer->probe;
-    while (link && link->peer >= topology->host_count)
+    while (link && link->peer >= topology->host_count &&
+           !switch_fault(switch_at(tracer, link->peer)))
         link = take_hop(tracer, link, packet, hops);
     return json_pack("{ss ss si si so}", "src_address", ip_address_text(&source).text,
                      "dst_address", ip_address_text(&destination).text, "source_port",
@@ -164,6 +173,33 @@ static json_t *trace(struct tracer *tracer, const struct trace_flow *flow)
                      tracer->complete, "flow", follow_flow(tracer, flow));
 }
 
+/* With the rules that the scenario's workload would get in a run. */
+static bool route_fabric(struct tracer *tracer, const struct routing_input *input,
+                         struct error *error)
+{
+    const struct scenario *scenario = input->scenario;
+    struct workload workload = {0};
+    struct warnings ignored = {0};
+    struct known_flows flows = {0};
+    bool is_routed =
+        workload_build(&workload, scenario, input->topology, input->seed, &ignored, error) &&
+        workload_list_flows(&workload, scenario, input->topology, &flows, error) &&
+        routing_compute_for(input, &flows, &tracer->programs, error);
+
+    free(flows.list.items);
+    warnings_free(&ignored);
+    workload_free(&workload);
+    return is_routed;
+}
+
+static bool policy_is_sound(const struct tracer *tracer, struct error *error)
+{
+    for (uint32_t i = 0; i < tracer->programs.count; i++)
+        if (tracer->switches[i] && switch_fault(tracer->switches[i]))
+            return BAD_INPUT(error, "%s", switch_fault(tracer->switches[i]));
+    return true;
+}
+
 json_t *trace_paths(const struct scenario *scenario, const struct topology *topology, uint64_t seed,
                     const struct trace_flow *flow, struct error *error)
 {
@@ -175,14 +211,20 @@ json_t *trace_paths(const struct scenario *scenario, const struct topology *topo
         error_set(error, ERROR_BAD_INPUT, "a path needs two different hosts");
         return NULL;
     }
-    if (!run_check(scenario, error) || !routing_compute(&input, &tracer.programs, error))
+    if (!run_check(scenario, error) || !route_fabric(&tracer, &input, error))
         return NULL;
+    tracer.plugin =
+        (struct plugin){scenario->routing.policy, policy_find(scenario->routing.policy, error)};
     tracer.tables = memory_zeroed(tracer.programs.count, sizeof(struct switch_tables *));
     tracer.switches = memory_zeroed(tracer.programs.count, sizeof(struct fabric_switch *));
     tracer.paths = json_array();
 
     json_t *found = trace(&tracer, flow);
 
+    if (!policy_is_sound(&tracer, error)) {
+        json_decref(found);
+        found = NULL;
+    }
     for (uint32_t i = 0; i < tracer.programs.count; i++) {
         switch_free(tracer.switches[i]);
         switch_tables_free(tracer.tables[i]);

@@ -53,6 +53,7 @@ struct step {
     bool recorded;
     uint16_t source_port;
     uint8_t dscp;
+    uint32_t via; /* a switch that the connection is pinned to, or 0 */
 };
 
 struct stream {
@@ -81,7 +82,9 @@ struct host_bond {
 struct job {
     char *name;
     uint8_t dscp;
-    bool background;              /* never ends, and never prolongs a run */
+    bool background;  /* never ends, and never prolongs a run */
+    bool takes_turns; /* a stream has one peer at a time, and all change peers together */
+    bool has_pins;    /* some step has a `via` */
     ARRAY(struct stream) streams; /* as they start; a host works on a copy */
     ARRAY(struct host_bond) bonds;
     /* The stream's next step, or false at its end. */

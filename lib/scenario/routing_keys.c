@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "program/program.h"
 #include "scenario/keys.h"
 
@@ -12,6 +14,119 @@ static const struct key hash_keys[] = {
     {0},
 };
 
+#define MAX_PARAMS 128
+
+static bool is_plugin_path(const char *text)
+{
+    const char *dot = strrchr(text, '.');
+
+    return strchr(text, '/') || (dot && strcmp(dot, ".so") == 0);
+}
+
+static bool read_policy(const struct reading *reading, const struct key *key,
+                        const struct node *node, void *value, struct error *error)
+{
+    char **policy = value;
+
+    if (!node_text(node, error))
+        return false;
+    if (!is_plugin_path(node->text))
+        return word_type.parse(key, node->text, value, error) || node_blame(node, error);
+    if (!path_type.read(reading, key, node, value, error))
+        return false;
+
+    char *real = realpath(*policy, NULL);
+
+    if (real) {
+        free(*policy);
+        *policy = real;
+    }
+    return true;
+}
+
+static void write_policy(const struct key *key, const void *value, FILE *out)
+{
+    path_type.write(key, value, out);
+}
+
+static void release_policy(void *value)
+{
+    path_type.release(value);
+}
+
+static const struct value_type policy_type = {"word or path", .read = read_policy,
+                                              .write = write_policy, .release = release_policy};
+
+/* A bare K, M or G is a size's, so a rate needs its "bps". */
+static bool parse_quantity(const char *text, double *value, struct error *error)
+{
+    bool is_negative = *text == '-';
+    uint64_t whole = 0;
+    time_ps time = 0;
+
+    if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
+        *value = strcasecmp(text, "true") == 0;
+    else if (parse_number(text + is_negative, value, error))
+        *value = is_negative ? -*value : *value;
+    else if (parse_time(text, &time, error))
+        *value = (double)time;
+    else if (parse_size(text, &whole, error) || parse_rate(text, &whole, error))
+        *value = (double)whole;
+    else
+        return BAD_INPUT(error,
+                         "\"%.80s\" is no number, time, size or rate, as 0.5, 20us, 64KiB and "
+                         "100Gbps are",
+                         text);
+    return true;
+}
+
+static bool read_param(const struct node *node, struct routing_params *params, struct error *error)
+{
+    static const char *const taken[] = {"flowlet_gap", "flowlet_entries", "host_count",
+                                        "leaf_prefix_length"};
+    double value = 0;
+
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        if (strcmp(node->key, taken[i]) == 0)
+            return BAD_NODE(node, error, "every policy is given this already; %s",
+                            i < 2 ? "set it directly under routing" : "it follows from the fabric");
+    if (!*node->key || strlen(node->key) >= 64 || strpbrk(node->key, ".[]: "))
+        return BAD_NODE(node, error,
+                        "a name has 1 to 63 letters, and no dot, colon, bracket or space");
+    if (!node_text(node, error) ||
+        !(parse_quantity(node->text, &value, error) || node_blame(node, error)))
+        return false;
+    ARRAY_PUSH(&params->list, (struct routing_param){text_copy(node->key), value});
+    return true;
+}
+
+static bool read_params(const struct reading *reading, const struct key *key,
+                        const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    (void)key;
+    if (node->type != NODE_MAP && node->type != NODE_EMPTY)
+        return BAD_NODE(node, error, "expected names with their values, such as {hold: 20us}");
+    if (node->children.count > MAX_PARAMS)
+        return BAD_NODE(node, error, "a policy has at most %d parameters", MAX_PARAMS);
+    for (size_t i = 0; i < node->children.count; i++)
+        if (!read_param(node->children.items[i], value, error))
+            return false;
+    return true;
+}
+
+static void release_params(void *value)
+{
+    struct routing_params *params = value;
+
+    for (size_t i = 0; i < params->list.count; i++)
+        free(params->list.items[i].name);
+    free(params->list.items);
+}
+
+static const struct value_type params_type = {"names with numbers, times, sizes or rates",
+                                              .read = read_params, .release = release_params};
+
 static bool check_flowlet_entries(const struct scenario *scenario, void *section,
                                   struct error *error)
 {
@@ -22,8 +137,11 @@ static bool check_flowlet_entries(const struct scenario *scenario, void *section
 }
 
 const struct key routing_keys[] = {
-    {"policy", &word_type, AT(policy), .fallback = "ecmp",
-     .help = "How a switch chooses among equal paths: `ecmp` or `flowlet`."},
+    {"policy", &policy_type, AT(policy), .fallback = "ecmp",
+     .help = "How a switch chooses among equal paths: `ecmp`, `ecmp-qp`, `flowlet`, `letflow`, "
+             "`conga`, `spray`, `adaptive`, `planned` (see [policies](policies.md)), or a "
+             "[plugin](plugins.md)'s path."},
+    {"params", &params_type, AT(params), .fallback = "{}", .help = "The policy's own parameters."},
     {"flowlet_gap", &time_type, AT(flowlet_gap_ps), 0, 1000 * PS_PER_S, .fallback = "50us",
      .help = "A flow that is idle for this long may change its path."},
     {"flowlet_entries", &count_type, AT(flowlet_entries), 4, 1 << 20, .fallback = "4096",

@@ -3,10 +3,21 @@
 
 #include <stdbool.h>
 
+#include "base/memory.h"
 #include "base/time.h"
 
+struct routing_param {
+    char *name;
+    double value; /* a time in picoseconds, a size in bytes, a rate in bits a second */
+};
+
+struct routing_params {
+    ARRAY(struct routing_param) list;
+};
+
 struct routing_spec {
-    char *policy;
+    char *policy; /* a name in lower case, or a plugin's absolute path */
+    struct routing_params params;
     time_ps flowlet_gap_ps;
     uint32_t flowlet_entries;
     uint32_t hash_function; /* an enum hash_function */

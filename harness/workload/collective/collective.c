@@ -96,6 +96,8 @@ bool collective_build(struct job *job, const struct workload_entry *entry, struc
 
     uint32_t count = (uint32_t)ranks.hosts.count;
 
+    job->takes_turns = collective->schedule == &pairwise_alltoall ||
+                       collective->schedule == &halving_doubling_allreduce;
     job->collective.kind = collective->kind;
     job->collective.algorithm = collective->algorithm;
     job->collective.ranks = count;

@@ -1,6 +1,7 @@
-/* Our own flow file: CSV with the columns src, dst, bytes and start_ns. */
+/* Our own flow file: CSV with the columns src, dst, bytes, start_ns and perhaps via. */
 #include "base/csv.h"
 #include "base/units.h"
+#include "routing/flows.h"
 #include "workload/file/flows.h"
 
 enum {
@@ -40,10 +41,8 @@ static size_t add_row(struct flow_list *list, const char **fields, const struct 
         return BYTES;
     if (!flows_parse_start(fields[START], PS_PER_NS, &flow.start_ps, error))
         return START;
-    if (*fields[VIA]) {
-        error_set(error, ERROR_BAD_INPUT, "a flow cannot be pinned to a spine; leave this empty");
+    if (!known_flows_parse_via(fields[VIA], topology, &flow.via, error))
         return VIA;
-    }
     return flows_add(list, flow, error) ? COLUMN_COUNT : DESTINATION;
 }
 

@@ -121,11 +121,13 @@ static void add_wait(struct writer *writer, time_ps until_ps)
 
 static void add_send(struct writer *writer, uint32_t index, uint32_t tag)
 {
+    writer->job->has_pins |= writer->flows[index].via != 0;
     add_step(writer, (struct step){.kind = STEP_SEND,
                                    .peer = writer->flows[index].destination,
                                    .tag = tag,
                                    .connection = writer->connections[index],
-                                   .bytes = writer->flows[index].bytes});
+                                   .bytes = writer->flows[index].bytes,
+                                   .via = writer->flows[index].via});
 }
 
 static void write_triggered_flow(struct writer *writer, uint32_t index)

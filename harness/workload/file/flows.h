@@ -17,6 +17,7 @@ struct flow {
     uint32_t when_arrived; /* and its receiver */
     uint32_t shared;       /* flows between two hosts with the same number here, if not 0, share a
                               connection */
+    uint32_t via;          /* a switch, or 0 */
     uint32_t line;
 };
 
