@@ -96,7 +96,7 @@ static void a_bad_file_is_refused_with_its_place_and_cause(void **state)
         {"src,dst,bytes,start_ns\n1,1,5,0\n", "itself"},
         {"src,dst,bytes,start_ns\n0,1,5\n", ":2: start_ns"},
         {"src,dst,bytes,start_ns\n0,1,5,1e18\n", "26 days"},
-        {"src,dst,bytes,start_ns,via\n0,9,5,0,spine0\n", ":2: via"},
+        {"src,dst,bytes,start_ns,via\n0,9,5,0,spine99\n", ":2: via: \"spine99\" is not a switch"},
         {"2\n0 1 3 10 0\n", "ends after 1"},
         {"2\n0 1 3 10 0\n0 1 3 100 10 0\n", ":3: this flow has 6 fields"},
         {"1\n0 64 3 10 0\n", "node 64"},
