@@ -1,0 +1,10 @@
+# Four Linux hosts on two leaves and two spines, all in network namespaces of the lab's own.
+#
+#   railfab lab deploy configs/lab.yaml
+#   railfab lab exec host0 -- traceroute -n 10.0.1.1
+fabric:
+  topology: clos
+  leaves: 2
+  hosts_per_leaf: 2
+  spines: 2
+  link: {rate: 200Mbps, delay: 10us} # or `rate: unlimited`
