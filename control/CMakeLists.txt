@@ -1,3 +1,2 @@
 railfab_library(railfab_control FOLDERS topology routing lab daemon LINKS railfab_lib)
 railfab_program(railfab-control daemon/main.c railfab_control)
-target_link_libraries(railfab_lib PUBLIC ssl crypto)

@@ -19,11 +19,13 @@ static bool route_fabric(const struct controller_options *options, const struct 
 }
 
 bool controller_compute(const struct controller_options *options, struct program_set *programs,
-                        struct error *error)
+                        struct warnings *warnings, struct error *error)
 {
     struct scenario *scenario = scenario_load(options->scenario_path, options->settings.items,
                                               options->settings.count, error);
-    struct topology *topology = scenario ? topology_build(scenario, error) : NULL;
+    struct topology *topology = scenario && scenario_suits_run(scenario, warnings, error)
+                                    ? topology_build(scenario, error)
+                                    : NULL;
     bool is_routed = topology && route_fabric(options, scenario, topology, programs, error);
 
     topology_free(topology);

@@ -22,7 +22,7 @@ struct controller_options {
 
 /* Reads the files as they are now. */
 bool controller_compute(const struct controller_options *options, struct program_set *programs,
-                        struct error *error);
+                        struct warnings *warnings, struct error *error);
 /* Calls `program.install`, as many times as the programs' size needs. */
 bool controller_install(struct rpc_client *client, const struct program_set *programs,
                         struct error *error);

@@ -27,6 +27,17 @@ static void say(const struct daemon *daemon, const char *what, const char *detai
     fflush(daemon->log);
 }
 
+static bool compute(const struct daemon *daemon, struct program_set *programs, struct error *error)
+{
+    struct warnings warnings = {0};
+    bool is_computed = controller_compute(daemon->options, programs, &warnings, error);
+
+    for (size_t i = 0; i < warnings.lines.count; i++)
+        say(daemon, "without --lab, ", warnings.lines.items[i]);
+    warnings_free(&warnings);
+    return is_computed;
+}
+
 static int catch_signals(int first, int second)
 {
     sigset_t signals;
@@ -98,7 +109,7 @@ static void reload(struct daemon *daemon)
     struct program_set programs = {0};
     struct error error;
 
-    if (controller_compute(daemon->options, &programs, &error) &&
+    if (compute(daemon, &programs, &error) &&
         (!daemon->client || install(daemon, &programs, &error))) {
         program_set_free(&daemon->programs);
         daemon->programs = programs;
@@ -149,7 +160,7 @@ bool daemon_run(const struct controller_options *options, FILE *log, struct erro
     /* A log that nobody reads any more is no reason to stop. */
     signal(SIGPIPE, SIG_IGN);
 
-    bool is_done = controller_compute(options, &daemon.programs, error) && serve(&daemon, error);
+    bool is_done = compute(&daemon, &daemon.programs, error) && serve(&daemon, error);
 
     disconnect(&daemon);
     program_set_free(&daemon.programs);

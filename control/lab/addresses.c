@@ -5,6 +5,7 @@
 #include "lab/plan.h"
 
 #define SWITCH_NETWORK UINT32_C(0x0aff0000)
+#define SWITCH_IPV6_SUBNET 0xffff
 #define IPV6_SUBNET_LENGTH 64
 
 static void addresses_of(uint32_t ipv4, uint8_t length, struct ip_address *addresses)
@@ -40,78 +41,8 @@ static bool plan_host(const struct lab_plan *plan, uint32_t id, struct lab_port 
     return true;
 }
 
-static bool address_port(const struct lab_plan *plan, uint32_t host, struct error *error)
-{
-    uint32_t index = lab_port_to_host(plan->topology, host);
-    struct lab_port *port = &plan->layout->ports[index];
-    const struct prefix_list *given =
-        plan->entries[index] == LAB_NONE
-            ? NULL
-            : &plan->scenario->lab.ports.items[plan->entries[index]].addresses;
-
-    if (!given || given->prefixes.count == 0)
-        return plan_host(plan, host, port, error);
-    for (size_t i = 0; i < given->prefixes.count; i++)
-        ARRAY_PUSH(&port->gateways.prefixes, given->prefixes.items[i]);
-    return true;
-}
-
-/* The ports of one switch may share a subnet, since it can ask on each of them for a host. */
-static bool subnet_is_apart(const struct lab_plan *plan, uint32_t host,
-                            const struct ip_prefix *subnet, uint32_t other, struct error *error)
-{
-    const struct topology *topology = plan->topology;
-    const struct lab_port *port = &plan->layout->ports[lab_port_to_host(topology, other)];
-    uint32_t leaf = topology_port(topology, other, 0)->peer;
-    bool is_beside = leaf == topology_port(topology, host, 0)->peer;
-
-    for (size_t i = 0; i < port->gateways.prefixes.count; i++) {
-        const struct ip_prefix *theirs = &port->gateways.prefixes.items[i];
-
-        if ((lab_prefix_holds(subnet, &theirs->address) ||
-             lab_prefix_holds(theirs, &subnet->address)) &&
-            !(is_beside && subnet->length == theirs->length))
-            return BAD_INPUT(error,
-                             "%s overlaps %s, on the port from %s to host%u; ports can share a "
-                             "subnet only on one switch, and with one length",
-                             ip_prefix_text(subnet).text, ip_prefix_text(theirs).text,
-                             topology->nodes[leaf].name, other);
-    }
-    return true;
-}
-
-static bool subnets_are_apart(const struct lab_plan *plan, uint32_t host, struct error *error)
-{
-    uint32_t index = lab_port_to_host(plan->topology, host);
-    const struct prefix_list *own = &plan->layout->ports[index].gateways;
-
-    for (size_t i = 0; i < own->prefixes.count; i++)
-        for (uint32_t other = 0; other < plan->layout->host_count; other++)
-            if (!subnet_is_apart(plan, host, &own->prefixes.items[i], other, error))
-                return lab_plan_blame(plan, "ports", plan->entries[index], error);
-    return true;
-}
-
-bool lab_plan_addresses(const struct lab_plan *plan, struct error *error)
-{
-    struct lab_layout *layout = plan->layout;
-
-    for (uint32_t i = 0; i < layout->switch_count; i++)
-        addresses_of(SWITCH_NETWORK + i + 1, 16, layout->switches[i].addresses);
-    /* Apart from every host's block, whatever the width of those. */
-    for (uint32_t i = 0; i < layout->switch_count; i++)
-        store_be32(layout->switches[i].addresses[LAB_IPV6].bytes + 4, UINT16_MAX);
-    for (uint32_t host = 0; host < layout->host_count; host++)
-        if (!address_port(plan, host, error))
-            return false;
-    for (uint32_t host = 0; host < layout->host_count; host++)
-        if (layout->hosts[host].exists && !subnets_are_apart(plan, host, error))
-            return false;
-    return true;
-}
-
-static const struct ip_prefix *subnet_holding(const struct lab_plan *plan, uint32_t host,
-                                              const struct ip_address *address)
+const struct ip_prefix *lab_subnet_holding(const struct lab_plan *plan, uint32_t host,
+                                           const struct ip_address *address)
 {
     const struct lab_port *port = &plan->layout->ports[lab_port_to_host(plan->topology, host)];
 
@@ -121,7 +52,7 @@ static const struct ip_prefix *subnet_holding(const struct lab_plan *plan, uint3
     return NULL;
 }
 
-static uint32_t host_with_address(const struct lab_layout *layout, const struct ip_address *address)
+uint32_t lab_host_with_address(const struct lab_layout *layout, const struct ip_address *address)
 {
     for (uint32_t host = 0; host < layout->host_count; host++)
         for (enum lab_family family = 0; family < LAB_FAMILY_COUNT; family++)
@@ -130,65 +61,113 @@ static uint32_t host_with_address(const struct lab_layout *layout, const struct 
     return NO_NODE;
 }
 
-static bool find_next_hop(const struct lab_plan *plan, const struct route_spec *spec,
-                          struct lab_route *route, struct error *error)
+static bool take_host_address(const struct lab_plan *plan, uint32_t id, enum lab_family family,
+                              const struct ip_address *address, struct error *error)
 {
-    const struct lab_layout *layout = plan->layout;
+    const struct ip_prefix *subnet = lab_subnet_holding(plan, id, address);
 
-    if (spec->to)
-        route->host = lab_find_node(plan->topology, spec->to, 0, layout->host_count, error);
-    else
-        route->host = host_with_address(layout, &route->via);
-    route->knows_port = spec->to || route->host != NO_NODE;
-    if (!route->knows_port)
-        route->host = 0;
-    while (!route->knows_port && route->host + 1 < layout->host_count &&
-           !subnet_holding(plan, route->host, &route->via))
-        route->host++;
-    if (route->host == NO_NODE)
-        return false;
-    if (!route->via.version)
-        route->via = layout->hosts[route->host]
-                         .addresses[route->prefix.address.version == 4 ? LAB_IPV4 : LAB_IPV6]
-                         .address;
-    if (!route->via.version)
-        return BAD_INPUT(error, "%s has an address of its own, so give that as via", spec->to);
-
-    const struct ip_prefix *subnet = subnet_holding(plan, route->host, &route->via);
-
-    if (!subnet)
-        return BAD_INPUT(error, "%s is not in the subnet of %s", ip_address_text(&route->via).text,
-                         spec->to ? spec->to : "any port");
-    return ip_address_compare(&subnet->address, &route->via) != 0 ||
-           BAD_INPUT(error, "%s is the switch's own address", ip_address_text(&route->via).text);
+    if (!subnet || ip_address_compare(&subnet->address, address) == 0)
+        return BAD_INPUT(error, "host_address must be another address in the port's subnet");
+    plan->layout->hosts[id].addresses[family] = (struct ip_prefix){*address, subnet->length};
+    plan->layout->hosts[id].gateways[family] = subnet->address;
+    return true;
 }
 
-static bool prefix_is_new(const struct lab_plan *plan, const struct ip_prefix *prefix,
-                          struct error *error)
+static bool address_port(const struct lab_plan *plan, uint32_t host, struct error *error)
 {
-    const struct lab_layout *layout = plan->layout;
+    uint32_t index = lab_port_to_host(plan->topology, host);
+    uint32_t entry = plan->entries[index];
+    struct lab_port *port = &plan->layout->ports[index];
+    const struct port_spec *spec =
+        entry == LAB_NONE ? NULL : &plan->scenario->lab.ports.items[entry];
 
-    for (size_t i = 0; i < layout->routes.count; i++)
-        if (lab_is_same_network(&layout->routes.items[i].prefix, prefix))
-            return BAD_INPUT(error, "routes[%zu] has this prefix too", i);
-    for (uint32_t host = 0; host < layout->host_count; host++) {
-        const struct ip_prefix *subnet = subnet_holding(plan, host, &prefix->address);
+    if (!spec || spec->addresses.prefixes.count == 0)
+        return plan_host(plan, host, port, error);
+    for (size_t i = 0; i < spec->addresses.prefixes.count; i++)
+        ARRAY_PUSH(&port->gateways.prefixes, spec->addresses.prefixes.items[i]);
+    for (enum lab_family family = 0; family < LAB_FAMILY_COUNT; family++)
+        if (spec->host_addresses[family].version &&
+            !take_host_address(plan, host, family, &spec->host_addresses[family], error))
+            return lab_plan_blame(plan, "ports", entry, error);
+    return true;
+}
 
-        if (subnet && subnet->length == prefix->length)
-            return BAD_INPUT(error, "this is the subnet of host%u, which is routed already", host);
+/* A switch can ask on each of its own ports for a host, but must be told of those elsewhere. */
+static bool share_subnet(const struct lab_plan *plan, uint32_t host, uint32_t other,
+                         const struct ip_prefix *subnet, struct error *error)
+{
+    enum lab_family family = lab_family_of(&subnet->address);
+    struct lab_host *ours = &plan->layout->hosts[host];
+    struct lab_host *theirs = &plan->layout->hosts[other];
+    const struct ip_address *own = &ours->addresses[family].address;
+
+    if (host != other && own->version &&
+        ip_address_compare(own, &theirs->addresses[family].address) == 0)
+        return BAD_INPUT(error, "host%u has %s too", other, ip_address_text(own).text);
+    if (topology_port(plan->topology, host, 0)->peer ==
+        topology_port(plan->topology, other, 0)->peer)
+        return true;
+    if (!lab_prefix_holds(subnet, own))
+        return BAD_INPUT(error,
+                         "host%u is in the subnet of %s too, on another switch; give each port "
+                         "of that subnet a host_address",
+                         other, ip_prefix_text(subnet).text);
+    ours->is_routed_alone = theirs->is_routed_alone = true;
+    return true;
+}
+
+static bool subnet_fits_beside(const struct lab_plan *plan, uint32_t host,
+                               const struct ip_prefix *subnet, uint32_t other, struct error *error)
+{
+    const struct lab_port *port = &plan->layout->ports[lab_port_to_host(plan->topology, other)];
+
+    for (size_t i = 0; i < port->gateways.prefixes.count; i++) {
+        const struct ip_prefix *theirs = &port->gateways.prefixes.items[i];
+
+        if (!lab_prefix_holds(subnet, &theirs->address) &&
+            !lab_prefix_holds(theirs, &subnet->address))
+            continue;
+        if (subnet->length != theirs->length)
+            return BAD_INPUT(error, "%s overlaps %s, on the port to host%u",
+                             ip_prefix_text(subnet).text, ip_prefix_text(theirs).text, other);
+        if (!share_subnet(plan, host, other, subnet, error))
+            return false;
     }
     return true;
 }
 
-bool lab_plan_routes(const struct lab_plan *plan, struct error *error)
+static bool subnets_fit(const struct lab_plan *plan, uint32_t host, struct error *error)
 {
-    for (size_t i = 0; i < plan->scenario->lab.routes.count; i++) {
-        const struct route_spec *spec = &plan->scenario->lab.routes.items[i];
-        struct lab_route route = {.prefix = spec->prefix, .via = spec->via};
+    uint32_t index = lab_port_to_host(plan->topology, host);
+    const struct prefix_list *own = &plan->layout->ports[index].gateways;
 
-        if (!find_next_hop(plan, spec, &route, error) || !prefix_is_new(plan, &route.prefix, error))
-            return lab_plan_blame(plan, "routes", i, error);
-        ARRAY_PUSH(&plan->layout->routes, route);
+    for (size_t i = 0; i < own->prefixes.count; i++)
+        for (uint32_t other = 0; other < plan->layout->host_count; other++)
+            if (!subnet_fits_beside(plan, host, &own->prefixes.items[i], other, error))
+                return lab_plan_blame(plan, "ports", plan->entries[index], error);
+    return true;
+}
+
+static bool has_given_subnets(const struct lab_plan *plan, uint32_t host)
+{
+    uint32_t entry = plan->entries[lab_port_to_host(plan->topology, host)];
+
+    return entry != LAB_NONE && plan->scenario->lab.ports.items[entry].addresses.prefixes.count > 0;
+}
+
+bool lab_plan_addresses(const struct lab_plan *plan, struct error *error)
+{
+    struct lab_layout *layout = plan->layout;
+
+    for (uint32_t i = 0; i < layout->switch_count; i++) {
+        addresses_of(SWITCH_NETWORK + i + 1, 16, layout->switches[i].addresses);
+        store_be32(layout->switches[i].addresses[LAB_IPV6].bytes + 4, SWITCH_IPV6_SUBNET);
     }
+    for (uint32_t host = 0; host < layout->host_count; host++)
+        if (!address_port(plan, host, error))
+            return false;
+    for (uint32_t host = 0; host < layout->host_count; host++)
+        if (has_given_subnets(plan, host) && !subnets_fit(plan, host, error))
+            return false;
     return true;
 }

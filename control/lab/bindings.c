@@ -85,6 +85,9 @@ static bool bind_port(const struct lab_plan *plan, uint32_t entry, struct error 
 
     if (plan->entries[port] != LAB_NONE)
         return BAD_INPUT(error, "ports[%u] binds this port already", plan->entries[port]);
+    if (spec->addresses.prefixes.count == 0 &&
+        (spec->host_addresses[LAB_IPV4].version || spec->host_addresses[LAB_IPV6].version))
+        return BAD_INPUT(error, "host_address needs address, the port's own");
     if (peer >= layout->host_count && spec->addresses.prefixes.count > 0)
         return BAD_INPUT(error, "a link between switches has no address");
     plan->entries[port] = entry;

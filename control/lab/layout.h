@@ -44,7 +44,8 @@ struct lab_host {
     bool exists; /* its port is bound, so it gets no namespace */
     uint32_t device;
     struct mac_address mac;
-    /* With their subnets' lengths. Of version 0 where the scenario gave the port its addresses. */
+    bool is_routed_alone; /* its subnet is on other switches too */
+    /* With their subnets' lengths. Of version 0 where they are not known. */
     struct ip_prefix addresses[LAB_FAMILY_COUNT];
     struct ip_address gateways[LAB_FAMILY_COUNT];
 };
@@ -84,6 +85,11 @@ struct lab_layout {
 struct lab_layout *lab_layout_build(const struct scenario *scenario,
                                     const struct topology *topology, struct error *error);
 void lab_layout_free(struct lab_layout *layout);
+
+static inline enum lab_family lab_family_of(const struct ip_address *address)
+{
+    return address->version == 4 ? LAB_IPV4 : LAB_IPV6;
+}
 
 static inline bool lab_device_is_made(const struct lab_device *device)
 {

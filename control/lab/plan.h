@@ -22,6 +22,11 @@ uint32_t lab_find_node(const struct topology *topology, const char *name, uint32
 /* The index of the device, which is added unless the process has it already. */
 uint32_t lab_plan_device(const struct lab_plan *plan, const struct device_spec *spec,
                          uint32_t process);
+/* The gateway, on the port to the host, of the subnet that has the address; or NULL. */
+const struct ip_prefix *lab_subnet_holding(const struct lab_plan *plan, uint32_t host,
+                                           const struct ip_address *address);
+/* The first host that is known to have it, or NO_NODE. */
+uint32_t lab_host_with_address(const struct lab_layout *layout, const struct ip_address *address);
 /* Puts the place of an entry of a list before the message, and is false. */
 bool lab_plan_blame(const struct lab_plan *plan, const char *list, size_t entry,
                     struct error *error);

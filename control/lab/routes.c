@@ -72,22 +72,21 @@ static uint64_t subnet_key(const struct ip_prefix *subnet)
     return hash >> 1;
 }
 
-/* A switch routes the subnets of its own ports by itself. */
 static void route_host(struct builder *builder, uint32_t id)
 {
     const struct lab_design *design = builder->input->design;
     const struct lab_host *host = &design->layout->hosts[id];
     const struct lab_port *port = &design->layout->ports[lab_port_to_host(design->topology, id)];
+    bool needs_own_route = host->is_routed_alone || (!host->exists && is_local(builder, id));
 
-    if (is_local(builder, id)) {
-        for (enum lab_family family = 0; !host->exists && family < LAB_FAMILY_COUNT; family++)
+    for (enum lab_family family = 0; needs_own_route && family < LAB_FAMILY_COUNT; family++)
+        if (host->addresses[family].address.version)
             route_address(builder, &host->addresses[family].address, builder->toward[id]);
-        return;
-    }
     for (size_t i = 0; i < port->gateways.prefixes.count; i++) {
         struct ip_prefix subnet = lab_network_of(port->gateways.prefixes.items[i]);
 
-        if (++*map_slot(&builder->subnets, subnet_key(&subnet)) == 1)
+        /* A switch routes the subnets of its own ports by itself. */
+        if (++*map_slot(&builder->subnets, subnet_key(&subnet)) == 1 && !is_local(builder, id))
             add_route(builder, subnet, builder->toward[id]);
     }
 }
@@ -167,7 +166,11 @@ static void route_hosts(struct builder *builder)
         builder->toward[host] = longest_match(program, design->topology->nodes[host].address);
     program->routes.count = 0;
     for (uint32_t host = 0; host < design->layout->host_count; host++)
-        route_host(builder, host);
+        if (is_local(builder, host))
+            route_host(builder, host);
+    for (uint32_t host = 0; host < design->layout->host_count; host++)
+        if (!is_local(builder, host))
+            route_host(builder, host);
     for (size_t i = 0; i < design->layout->routes.count; i++)
         route_static(builder, &design->layout->routes.items[i]);
     free(builder->toward);

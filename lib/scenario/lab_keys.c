@@ -43,6 +43,8 @@ const struct key port_keys[] = {
     {"address", &gateways_type, PORT(addresses),
      .help = "The gateway and subnet of the hosts there; without it, the fabric's own."},
     {"addresses", &gateways_type, PORT(addresses), .help = "A list of those, IPv4 or IPv6."},
+    {"host_address", &address_pair_type, PORT(host_addresses),
+     .help = "That of the host itself. It is needed when its subnet is on several switches."},
     {0},
 };
 

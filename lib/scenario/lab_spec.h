@@ -5,8 +5,8 @@
 #include "base/time.h"
 #include "wire/address.h"
 
-/* `rate: unlimited`. No rate that is written as a number has this value. */
-#define RATE_UNLIMITED (RATE_MAX_BPS + 1)
+/* `rate: unlimited`. It is in range for all that takes a rate, and leaves 100Tbps its meaning. */
+#define RATE_UNLIMITED (RATE_MAX_BPS - 1)
 #define LAB_PROCESS_PER_SWITCH UINT32_MAX
 #define LAB_MAX_VLAN 4094
 
@@ -33,6 +33,7 @@ struct port_spec {
     struct device_spec device;
     uint32_t vlan;
     struct prefix_list addresses;
+    struct ip_address host_addresses[2]; /* IPv4 and IPv6; of version 0 when left out */
 };
 
 struct route_spec {

@@ -102,6 +102,36 @@ static bool parse_address(const struct key *key, const char *text, void *value, 
 
 const struct value_type address_type = {"address", .parse = parse_address};
 
+static bool add_to_pair(const struct node *node, struct ip_address *pair, struct error *error)
+{
+    struct ip_address address;
+
+    if (!node_text(node, error))
+        return false;
+    if (!parse_address(NULL, node->text, &address, error))
+        return node_blame(node, error);
+    if (pair[address.version == 6].version)
+        return BAD_NODE(node, error, "takes one IPv4 and one IPv6 address; put others in routes");
+    pair[address.version == 6] = address;
+    return true;
+}
+
+static bool read_address_pair(const struct reading *reading, const struct key *key,
+                              const struct node *node, void *value, struct error *error)
+{
+    (void)reading;
+    (void)key;
+    if (node->type != NODE_LIST)
+        return add_to_pair(node, value, error);
+    for (size_t i = 0; i < node->children.count; i++)
+        if (!add_to_pair(node->children.items[i], value, error))
+            return false;
+    return true;
+}
+
+const struct value_type address_pair_type = {"address, or `[IPv4, IPv6]`",
+                                             .read = read_address_pair};
+
 struct ip_prefix lab_network_of(struct ip_prefix prefix)
 {
     for (unsigned bit = prefix.length; bit < ip_address_bits(&prefix.address); bit++)

@@ -214,12 +214,16 @@ static void no_set_of_failures_makes_a_loop(void **state)
 static void subnets_that_exist_and_static_routes_are_reached_from_afar(void **state)
 {
     (void)state;
-    struct lab lab = lab_from(FABRIC "ports: [" PORT("interface: eth1, addresses: [172.20.0.1/24, "
-                                                     "'2001:db8::1/64']") ", " SECOND(
-        "pci: '3B:00.0', vlan: 7, address: 172.20.0.1/24") "]\n"
-                                                           "routes: [{prefix: 0.0.0.0/0, via: "
-                                                           "172.20.0.9}, {prefix: 'fd77::/16', to: "
-                                                           "host3}]");
+    struct lab lab = lab_from(
+        FABRIC
+        "ports: [" PORT("interface: eth1, addresses: [172.20.0.1/24, "
+                        "'2001:db8::1/64']") ", " SECOND("pci: '3B:00.0', vlan: 7, address: "
+                                                         "172.20.0.1/24") "]\n"
+                                                                          "routes: [{prefix: "
+                                                                          "0.0.0.0/0, via: "
+                                                                          "172.20.0.9}, {prefix: "
+                                                                          "'fd77::/16', to: "
+                                                                          "host3}]");
     const struct program *leaf = program_of(&lab, LEAF0);
     const struct program_route *way_out = memory_checked((void *)look_up(leaf, "192.0.2.1"));
 
@@ -232,6 +236,20 @@ static void subnets_that_exist_and_static_routes_are_reached_from_afar(void **st
     assert_null(leaf->ports.items[0].netns);
     assert_string_equal(leaf->ports.items[1].pci, "0000:3b:00.0");
     assert_int_equal(leaf->ports.items[1].mtu, 1500);
+    lab_free(&lab);
+}
+
+static void a_subnet_on_two_leaves_is_routed_host_by_host(void **state)
+{
+    (void)state;
+    struct lab lab =
+        lab_from(FABRIC "ports: [{node: leaf0, to: host0, interface: a, address: 172.20.0.1/24, "
+                        "host_address: 172.20.0.8}, {node: leaf1, to: host2, interface: b, "
+                        "address: 172.20.0.1/24, host_address: 172.20.0.9}]");
+
+    assert_true(always_reaches(&lab, LEAF0, "172.20.0.9", 2, 0));
+    assert_true(always_reaches(&lab, LEAF1, "172.20.0.8", 0, 0));
+    assert_null(look_up(program_of(&lab, LEAF1), "172.20.0.10"));
     lab_free(&lab);
 }
 
@@ -284,6 +302,9 @@ static void each_mistake_names_its_entry_and_cause(void **state)
         {"ports: [" PORT("interface: a") ", " PORT("interface: b") "]", "ports[1]: ports[0] binds"},
         {"ports: [" PORT("interface: a") ", " SECOND("interface: a") "]", "a vlan of its own"},
         {"ports: [" PORT("interface: a, address: 10.0.1.9/25") "]", "overlaps 10.0.1.254/24"},
+        {"ports: [" PORT("interface: a, address: 10.0.1.9/24") "]", "a host_address"},
+        {"ports: [" PORT("interface: a, address: 10.0.1.9/24, host_address: 10.0.1.2") "]", "host3 has 10.0.1.2 too"},
+        {"ports: [" PORT("interface: a, address: 10.1.0.1/24, host_address: 10.2.0.2") "]", "in the port's subnet"},
         {"ports: [{node: leaf0, to: spine0, interface: a}]", "bind the other end too"},
         {"routes: [{prefix: 10.9.0.1/16, to: host0}]", "write 10.9.0.0/16"},
         {"routes: [{prefix: 10.9.0.0/16}]", "needs via, to or both"},
@@ -341,6 +362,7 @@ int main(void)
         cmocka_unit_test(any_one_link_between_switches_may_fail),
         cmocka_unit_test(no_set_of_failures_makes_a_loop),
         cmocka_unit_test(subnets_that_exist_and_static_routes_are_reached_from_afar),
+        cmocka_unit_test(a_subnet_on_two_leaves_is_routed_host_by_host),
         cmocka_unit_test(queues_are_short_and_lossy_unless_the_scenario_says_otherwise),
         cmocka_unit_test(each_mistake_names_its_entry_and_cause),
         cmocka_unit_test(a_run_refuses_or_notes_what_is_for_a_lab),
