@@ -22,7 +22,7 @@ static void write_workloads(struct writer writer, const struct node *list,
     fputs(scenario->workloads.count ? "\n" : " []\n", writer.out);
     writer.indent += 2 * INDENT;
     writer.starts_entry = true;
-    for (size_t i = 0; list && i < list->children.count; i++)
+    for (size_t i = 0; list && i < scenario->workloads.count; i++)
         write_keys(writer, workload_keys, list->children.items[i], &scenario->workloads.items[i]);
 }
 
