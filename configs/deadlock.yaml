@@ -14,7 +14,6 @@ switch:
 nic:
   congestion_control: none
   timeout: 1ms
-  ack_every: 1
 workload:
   - {kind: send, from: 0, to: 2, size: 10MB}
   - {kind: send, from: 1, to: 3, size: 10MB}

@@ -1,12 +1,25 @@
 #include "host/roce/sender.h"
 
-void sender_start_timer(struct island *island, struct sender *sender, time_ps now)
+static void ring_at(struct island *island, struct sender *sender, time_ps time)
 {
-    sender->timeout_at = now + island->spec->timeout_ps;
+    sender->timeout_at = time;
     if (!sender->timer_set) {
         sender->timer_set = true;
-        island_add_timer(island, TIMER_RETRY, sender->index, sender->timeout_at);
+        island_add_timer(island, TIMER_RETRY, sender->index, time);
     }
+}
+
+/*
+ * After a retry the timer runs up to a quarter longer. Exact timers would keep senders that lost
+ * packets together in step, to meet and lose them again for ever.
+ */
+void sender_start_timer(struct island *island, struct sender *sender, time_ps now)
+{
+    uint64_t timeout = (uint64_t)island->spec->timeout_ps;
+    uint64_t late =
+        sender->retries ? hash_pair(sender->model.digest, (uint64_t)now) % (timeout / 4 + 1) : 0;
+
+    ring_at(island, sender, now + (time_ps)(timeout + late));
 }
 
 /*
@@ -67,7 +80,7 @@ void sender_retry_timer(struct island *island, struct sender *sender, time_ps no
     if (sender->timeout_at == TIME_NEVER)
         return;
     if (sender->timeout_at > now) {
-        sender_start_timer(island, sender, sender->timeout_at - island->spec->timeout_ps);
+        ring_at(island, sender, sender->timeout_at);
         return;
     }
     sender->timeout_at = TIME_NEVER;
