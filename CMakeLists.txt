@@ -54,6 +54,7 @@ endfunction()
 function(railfab_program name main)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE ${ARGN})
+  install(TARGETS ${name})
 endfunction()
 
 add_subdirectory(lib)

@@ -1,5 +1,7 @@
 #include "daemon/controller.h"
 
+#include "routing/plan.h"
+
 /* Ports, members and routes in one call: a few megabytes of JSON. */
 #define BATCH_ITEMS 32768
 
@@ -8,12 +10,21 @@ static bool route_fabric(const struct controller_options *options, const struct 
                          struct error *error)
 {
     struct placement placement = {0};
+    struct known_flows flows = {0};
     struct routing_input input = {scenario, topology, options->seed,
                                   .placement = options->hosts_path ? &placement : NULL};
-    bool is_routed = (!options->hosts_path || placement_from_file(&placement, topology, NULL, 0,
-                                                                  options->hosts_path, error)) &&
-                     routing_compute(&input, programs, error);
 
+    if (scenario_is_planned(scenario) && !options->flows_path)
+        return BAD_INPUT(error, "%s: policy planned needs to know the flows; give --flows FILE",
+                         scenario->name);
+
+    bool is_routed =
+        (!options->hosts_path ||
+         placement_from_file(&placement, topology, NULL, 0, options->hosts_path, error)) &&
+        (!options->flows_path || known_flows_read(&flows, options->flows_path, topology, error)) &&
+        routing_compute_for(&input, &flows, programs, error);
+
+    free(flows.list.items);
     placement_free(&placement);
     return is_routed;
 }
@@ -42,7 +53,8 @@ static json_t *next_batch(const struct program_set *programs, uint32_t *next)
         const struct program *program = programs->items[*next];
 
         json_array_append_new(batch, program_to_json(program));
-        items += program->ports.count + program->members.count + program->routes.count;
+        items += program->ports.count + program->members.count + program->routes.count +
+                 program->rules.count;
     }
     return batch;
 }

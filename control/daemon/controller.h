@@ -8,6 +8,7 @@ struct controller_options {
     const char *scenario_path;
     const char *socket_path;
     const char *hosts_path; /* or NULL */
+    const char *flows_path; /* or NULL */
     uint64_t seed;
     ARRAY(struct setting) settings;
     bool once;

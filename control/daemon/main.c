@@ -10,6 +10,7 @@ enum {
     OPTION_SOCKET = 256,
     OPTION_SEED,
     OPTION_HOSTS,
+    OPTION_FLOWS,
     OPTION_SET,
     OPTION_ONCE,
     OPTION_LAB,
@@ -25,6 +26,8 @@ static const struct argp_option option_table[] = {
     {"seed", OPTION_SEED, "N", .doc = "The seed of the switches' hashes and random streams (1)"},
     {"hosts", OPTION_HOSTS, "FILE",
      .doc = "Route the addresses in this CSV of address,host in place of the hosts' own"},
+    {"flows", OPTION_FLOWS, "FILE",
+     .doc = "Plan or pin paths for the flows in this CSV of src,dst,source_port and perhaps via"},
     {"set", OPTION_SET, "KEY=VALUE", .doc = "Override a scenario key; may be repeated"},
     {"once", OPTION_ONCE, .doc = "Install the programs and exit"},
     {.doc = "For real ports, on one server or several:"},
@@ -127,6 +130,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_HOSTS:
         options->hosts_path = text;
+        break;
+    case OPTION_FLOWS:
+        options->flows_path = text;
         break;
     case OPTION_SET:
         add_setting(state, text);

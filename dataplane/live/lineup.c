@@ -93,7 +93,8 @@ static bool add_program(struct lineup *lineup, const struct lineup *old, const j
                         uint32_t lcore_count, uint16_t trunk, struct error *error)
 {
     struct program *program = program_from_json(json, error);
-    struct seat seat = {.tables = program ? switch_tables_build(program, error) : NULL};
+    struct seat seat = {.tables = program ? switch_tables_build_with(program, old->plugins, error)
+                                          : NULL};
 
     if (seat.tables && find_devices(&seat, trunk, error) &&
         take_seat(lineup, old, seat, lcore_count, error))
@@ -156,6 +157,7 @@ struct lineup *lineup_with(const struct lineup *old, const json_t *programs, uin
     struct lineup *lineup = memory_zeroed(1, sizeof(*lineup));
     bool sound = true;
 
+    lineup->plugins = old->plugins;
     for (size_t i = 0; i < old->seats.count; i++) {
         *map_slot(&lineup->by_node, old->seats.items[i].tables->program->node) = i;
         ARRAY_PUSH(&lineup->seats, old->seats.items[i]);

@@ -18,7 +18,8 @@ struct seat {
 
 struct lineup {
     ARRAY(struct seat) seats;
-    struct map by_node; /* to a seat's index */
+    struct map by_node;     /* to a seat's index */
+    struct plugins plugins; /* from the command line: all that a program may name */
 };
 
 static inline const struct seat *lineup_find(const struct lineup *lineup, uint32_t node)

@@ -11,6 +11,7 @@ enum {
     KEY_SOCKET = 256,
     KEY_SLOWDOWN,
     KEY_MBUFS,
+    KEY_PLUGIN,
     KEY_TRUNK,
     KEY_DOORBELL,
     KEY_MIRROR
@@ -23,12 +24,14 @@ struct arguments {
     double slowdown;
     uint64_t mbufs;
     struct map mirrored;
+    ARRAY(struct plugin) plugins;
 };
 
 static const struct argp_option options[] = {
     {"socket", KEY_SOCKET, "PATH", 0, "Take programs on this Unix socket (required)", 1},
     {"slowdown", KEY_SLOWDOWN, "N", 0, "Run N times slower than the ports' rates (1)", 1},
     {"mbufs", KEY_MBUFS, "N", 0, "The size of the mbuf pool (4,096, and 1,024 a device)", 1},
+    {"plugin", KEY_PLUGIN, "PATH", 0, "Load a policy that programs may name; may be repeated", 1},
     {0, 0, 0, 0, "For `railfab --live`, which keeps this process in step with its hosts:", 2},
     {"trunk", KEY_TRUNK, "DEVICE", 0, "The memif that carries every host's link", 2},
     {"doorbell", KEY_DOORBELL, "FILE", 0, "The file by which the two sides wake each other", 2},
@@ -50,6 +53,17 @@ static bool check_arguments(const struct arguments *arguments, struct error *err
     return true;
 }
 
+/* A scenario names a plugin by its real path. */
+static bool add_plugin(struct arguments *arguments, const char *path, struct error *error)
+{
+    const struct railfab_policy *policy = plugin_load(path, error);
+
+    if (policy)
+        ARRAY_PUSH(&arguments->plugins,
+                   (struct plugin){memory_checked(realpath(path, NULL)), policy});
+    return policy;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct arguments *arguments = state->input;
@@ -67,6 +81,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         good = parse_number(text, &arguments->slowdown, &error);
     else if (key == KEY_MBUFS)
         good = parse_count(text, 2048, 1U << 26, &arguments->mbufs, &error);
+    else if (key == KEY_PLUGIN)
+        good = add_plugin(arguments, text, &error);
     else if (key == KEY_MIRROR)
         good = parse_count(text, 0, LINEUP_MAX_NODE_ID, &node, &error) &&
                map_slot(&arguments->mirrored, node);
@@ -123,6 +139,7 @@ static bool forward(const struct arguments *arguments, struct rte_mempool *pool,
 
     if (start_devices(arguments, &crew_options, pool, error)) {
         crew_init(&crew, &crew_options, pool);
+        crew.lineup->plugins = (struct plugins){arguments->plugins.items, arguments->plugins.count};
         agent = agent_start(&crew, arguments->socket, cpus, warn, error);
         if (agent) {
             rte_eal_mp_remote_launch(crew_work, &crew, CALL_MAIN);
@@ -172,6 +189,9 @@ int main(int argc, char **argv)
         done = false;
     }
     map_free(&arguments.mirrored);
+    for (size_t i = 0; i < arguments.plugins.count; i++)
+        free((char *)arguments.plugins.items[i].path);
+    free(arguments.plugins.items);
     if (!done)
         fprintf(stderr, "railfab-switch: %s\n", error.message);
     return done ? EXIT_SUCCESS : (int)error.kind;

@@ -81,6 +81,7 @@ struct switch_gauge {
     uint64_t paused_ports;
     uint64_t pause_frames; /* so far */
     uint64_t dropped;      /* so far */
+    uint64_t faults;       /* switches whose policy has gone wrong */
 };
 
 void switch_gauge_add(struct switch_gauge *sum, const struct switch_gauge *gauge);

@@ -59,7 +59,10 @@ static inline struct switch_port *port_by_policy(struct fabric_switch *sw,
 
     sw->now = now;
 
-    uint32_t member = sw->tables->policy->choose(sw->policy_state, &sw->view, &view, group, now);
+    /* A policy that has gone wrong is not called again: it may have no state. */
+    uint32_t member =
+        sw->fault ? group->count
+                  : sw->tables->policy->choose(sw->policy_state, &sw->view, &view, group, now);
 
     if (member >= group->count)
         member = policy_host_bad_choice(sw, group, member, packet->digest);

@@ -193,7 +193,8 @@ void switch_read_counters(const struct fabric_switch *sw, time_ps now,
 
 struct switch_gauge switch_read_gauge(const struct fabric_switch *sw)
 {
-    struct switch_gauge gauge = {.pause_frames = sw->pause_frames_sent};
+    struct switch_gauge gauge = {.pause_frames = sw->pause_frames_sent,
+                                 .faults = sw->fault != NULL};
 
     for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         gauge.dropped += sw->totals.drops[reason];

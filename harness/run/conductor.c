@@ -155,13 +155,34 @@ static bool look_at_fabric(struct conductor *conductor)
                           &conductor->samples, &conductor->failure);
 }
 
+/* A faulty switch says what is wrong when its counters are read. */
+static bool policies_are_sound(struct conductor *conductor)
+{
+    const uint64_t turns_between_checks = 256;
+    const struct probe *probe = &conductor->probe;
+    const struct topology *topology = conductor->setup->topology;
+    struct switch_gauge gauge = {0};
+
+    if (++conductor->turns % turns_between_checks == 0)
+        probe->gauge(probe->context, &gauge);
+    for (uint32_t node = topology->host_count; gauge.faults && node < topology->node_count;
+         node++) {
+        struct switch_counters counters;
+
+        if (!probe->read(probe->context, node, &counters, &conductor->failure))
+            return false;
+        free(counters.ports);
+    }
+    return true;
+}
+
 time_ps conductor_next(struct conductor *conductor, struct elsewhere elsewhere)
 {
     struct engine *engine = &conductor->engine;
     struct ledger *ledger = &conductor->hosts->ledger;
     time_ps limit = time_limit(conductor);
 
-    if (!look_at_fabric(conductor)) {
+    if (!look_at_fabric(conductor) || !policies_are_sound(conductor)) {
         conductor->status = RUN_FAILED;
         return TIME_NEVER;
     }

@@ -42,6 +42,7 @@ struct conductor {
     struct error failure;
     struct job_phases *phases; /* by job */
     enum run_status status;
+    uint64_t turns;
     time_ps window_end;
     time_ps last_move;
     time_ps quiet_ps; /* how long nothing may move before a stall is suspected */
