@@ -1,7 +1,7 @@
 railfab_library(railfab_harness
   FOLDERS host workload run virtual live report cli
   EXCEPT live/player
-  LINKS railfab_control railfab_dataplane PkgConfig::smartcols)
+  LINKS railfab_control railfab_dataplane PkgConfig::smartcols PkgConfig::libevent_extra)
 include(report/page/embed.cmake)
 railfab_program(railfab cli/main.c railfab_harness)
 

@@ -5,6 +5,12 @@
 #include "base/units.h"
 #include "report/result.h"
 
+bool command_asks_for_help(const char *word)
+{
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "-?") ||
+           !strcmp(word, "help");
+}
+
 void command_parse(const struct argp *argp, int argc, char **argv, void *input)
 {
     argp_err_exit_status = ERROR_BAD_INPUT;

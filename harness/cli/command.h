@@ -17,7 +17,9 @@ int replay_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);
 int validate_command(int argc, char **argv);
 int trace_command(int argc, char **argv);
+int lab_command(int argc, char **argv);
 
+bool command_asks_for_help(const char *word);
 /* Parses the arguments. For --help or bad usage it prints and exits. */
 void command_parse(const struct argp *argp, int argc, char **argv, void *input);
 /* For the parser of a command whose one argument is a scenario: takes that, and insists on it. */

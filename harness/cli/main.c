@@ -18,6 +18,7 @@ static const struct command commands[] = {
     {"inspect", "CAPTURE...", "Say what a capture holds", inspect_command},
     {"validate", "SCENARIO", "Check a scenario and describe its fabric", validate_command},
     {"trace", "SCENARIO SRC DST", "List the paths between two hosts", trace_command},
+    {"lab", "VERB", "Run a fabric as virtual switches for real hosts", lab_command},
 };
 
 const char *argp_program_version = "railfab " RAILFAB_VERSION;
@@ -54,12 +55,6 @@ static int start_command(int argc, char **argv)
     return ERROR_BAD_INPUT;
 }
 
-static bool asks_for_help(const char *word)
-{
-    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "-?") ||
-           !strcmp(word, "help");
-}
-
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
@@ -68,7 +63,7 @@ static int dispatch(int argc, char **argv)
     }
     if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V"))
         puts(argp_program_version);
-    else if (!asks_for_help(argv[1]))
+    else if (!command_asks_for_help(argv[1]))
         return start_command(argc - 1, argv + 1);
     else if (argc > 2)
         return start_command(2, (char *[]){argv[2], (char[]){"--help"}, NULL});

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +14,6 @@
 #include "base/clock.h"
 
 #define LOG_TAIL_BYTES 700
-#define EXIT_NOT_STARTED 127
 #define NS_PER_MS 1000000
 
 void command_line_add(struct command_line *line, const char *format, ...)
@@ -27,7 +27,7 @@ void command_line_add(struct command_line *line, const char *format, ...)
     ARRAY_PUSH(&line->words, memory_checked(length < 0 ? NULL : word));
 }
 
-static void command_line_free(struct command_line *line)
+void command_line_free(struct command_line *line)
 {
     for (size_t i = 0; i < line->words.count; i++)
         free(line->words.items[i]);
@@ -35,7 +35,7 @@ static void command_line_free(struct command_line *line)
     *line = (struct command_line){0};
 }
 
-static char *program_path(const char *name)
+char *process_program_path(const char *name)
 {
     char *self = realpath("/proc/self/exe", NULL);
     char *slash = self ? strrchr(self, '/') : NULL;
@@ -43,6 +43,23 @@ static char *program_path(const char *name)
 
     free(self);
     return path;
+}
+
+char *process_lcores_option(unsigned count)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_checked(open_memstream(&text, &size));
+    cpu_set_t cpus;
+
+    sched_getaffinity(0, sizeof(cpus), &cpus);
+    fprintf(out, "--lcores=(0-%u)@", count - 1);
+    for (int cpu = 0, listed = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus))
+            fprintf(out, "%c%d", listed++ ? ',' : '(', cpu);
+    fputc(')', out);
+    fclose(out);
+    return memory_checked(text);
 }
 
 static _Noreturn void become(const char *path, char **words, const char *log_path,
@@ -68,7 +85,7 @@ static _Noreturn void become(const char *path, char **words, const char *log_pat
 bool process_start(struct process *process, struct command_line *line,
                    const struct process_options *options, struct error *error)
 {
-    char *path = program_path(line->words.items[0]);
+    char *path = process_program_path(line->words.items[0]);
     pid_t parent = getpid();
 
     process->name = text_copy(line->words.items[0]);

@@ -8,12 +8,24 @@
 
 #include "base/error.h"
 
+/* As in a shell, the status of a child whose program could not be run. */
+#define EXIT_NOT_STARTED 127
+
 struct command_line {
     ARRAY(char *) words;
 };
 
 void command_line_add(struct command_line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+void command_line_free(struct command_line *line);
+
+/* The path of the program of that name beside this one. The caller frees it. */
+char *process_program_path(const char *name);
+/*
+ * The EAL's option for so many lcores, each of which may run on any CPU that the caller may; by
+ * itself the EAL would pin each to one. The caller frees it.
+ */
+char *process_lcores_option(unsigned count);
 
 /* All zeros is a process that was never started. */
 struct process {

@@ -1,0 +1,164 @@
+/* The verbs that make, change and end a lab. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/interrupt.h"
+#include "cli/lab_verbs.h"
+#include "live/lab/calls.h"
+#include "live/lab/deploy.h"
+#include "live/lab/destroy.h"
+#include "live/lab/enter.h"
+#include "live/lab/start.h"
+#include "live/process.h"
+
+#define EXIT_NOT_EXECUTABLE 126
+
+static void report(struct warnings *warnings)
+{
+    command_warn(warnings, 0);
+    warnings_free(warnings);
+}
+
+static bool load(struct blueprint *blueprint, const struct lab_arguments *arguments,
+                 struct error *error)
+{
+    struct warnings warnings = {0};
+    bool loaded = blueprint_load(blueprint, arguments->words[0], arguments->settings.items,
+                                 arguments->settings.count, &warnings, error);
+
+    report(&warnings);
+    return loaded;
+}
+
+/* The controller reads a copy of the scenario, but its user knows the original. */
+static void blame_original(const char *copy, const char *original, struct error *error)
+{
+    struct error said = *error;
+    const char *place = strstr(said.message, copy);
+
+    if (place && said.kind == ERROR_BAD_INPUT)
+        error_set(error, said.kind, "%s%s", original, place + strlen(copy));
+}
+
+static bool deploy_or_undo(struct lab *lab, const char *name, const struct blueprint *blueprint,
+                           struct error *error)
+{
+    struct warnings warnings = {0};
+    struct error undoing;
+
+    interrupt_defer();
+    if (!lab_create(lab, name, error))
+        return false;
+
+    bool deployed = lab_deploy(lab, blueprint, interrupt_pending, &warnings, error);
+
+    if (!deployed)
+        blame_original(LAB_SCENARIO, blueprint->scenario->name, error);
+    if (!deployed && !lab_destroy(lab, &undoing))
+        warnings_add(&warnings, "%s", undoing.message);
+    report(&warnings);
+    return deployed;
+}
+
+bool deploy_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    struct blueprint blueprint;
+    bool deployed = load(&blueprint, arguments, error) &&
+                    deploy_or_undo(lab, arguments->name, &blueprint, error);
+
+    blueprint_free(&blueprint);
+    return deployed && inspect_verb(lab, arguments, error);
+}
+
+bool start_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    struct warnings warnings = {0};
+    bool started = lab_lock(lab, error) && lab_start(lab, interrupt_pending, &warnings, error);
+
+    (void)arguments;
+    report(&warnings);
+    return started;
+}
+
+bool destroy_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    (void)arguments;
+    if (!lab_lock(lab, error))
+        return false;
+    /* It may be ending the very shell that it was typed in. */
+    interrupt_defer();
+    return lab_destroy(lab, error);
+}
+
+/* The keeper: it holds the descriptors that it was started with until a signal ends it. */
+bool keep_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    (void)lab;
+    (void)arguments;
+    (void)error;
+    interrupt_exits();
+    pause();
+    return true;
+}
+
+static bool tell_control(const struct lab *lab, const char *method, json_t *params,
+                         struct error *error)
+{
+    if (!params)
+        return BAD_INPUT(error, "names and paths must be UTF-8");
+
+    json_t *answer = lab_call_control(lab, method, params, error);
+    bool answered = answer;
+
+    json_decref(answer);
+    return answered;
+}
+
+bool apply_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    struct blueprint blueprint;
+    char *copy = lab_path(lab, "applied.yaml");
+    bool applied =
+        load(&blueprint, arguments, error) && lab_lock(lab, error) &&
+        lab_write_file(lab, "applied.yaml", blueprint.text, error) &&
+        tell_control(lab, "scenario.apply",
+                     json_pack("{ss so}", "path", copy, "settings", blueprint_settings(&blueprint)),
+                     error);
+
+    if (!applied)
+        blame_original(copy, arguments->words[0], error);
+    blueprint_free(&blueprint);
+    free(copy);
+    return applied;
+}
+
+bool link_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    char **words = arguments->words;
+    bool up = strcmp(words[2], "up") == 0;
+
+    if (!up && strcmp(words[2], "down") != 0)
+        return BAD_INPUT(error, "a link is set \"up\" or \"down\", not \"%.100s\"", words[2]);
+    return tell_control(lab, "link.set",
+                        json_pack("{s[ss] sb so*}", "ends", words[0], words[1], "up", up, "cable",
+                                  arguments->cable < 0 ? NULL : json_integer(arguments->cable)),
+                        error);
+}
+
+/* This process becomes the command, so its status and signals are the command's own. */
+bool exec_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
+{
+    char **command = arguments->words + 1;
+
+    if (!lab_enter_host(lab, arguments->words[0], error))
+        return false;
+    signal(SIGXFSZ, SIG_DFL);
+    execvp(command[0], command);
+
+    int cause = errno;
+
+    fprintf(stderr, "railfab: %s: %s\n", command[0], strerror(cause));
+    _exit(cause == ENOENT ? EXIT_NOT_STARTED : EXIT_NOT_EXECUTABLE);
+}

@@ -1,0 +1,90 @@
+#include "live/lab/blueprint.h"
+
+#include <string.h>
+
+#include "base/text_file.h"
+#include "base/units.h"
+
+#define SCENARIO_MAX_BYTES (16 << 20)
+/* A core moves some 300,000 frames a second between kernel interfaces. */
+#define CARRIED_FRAMES_PER_S UINT64_C(300000)
+
+static bool has_pci_device(const struct lab_layout *layout)
+{
+    for (size_t i = 0; i < layout->devices.count; i++)
+        if (layout->devices.items[i].kind == LAB_DEVICE_PCI)
+            return true;
+    return false;
+}
+
+static void warn_of_rates(const struct blueprint *blueprint, struct warnings *warnings)
+{
+    const struct topology *topology = blueprint->topology;
+    uint64_t carried_bps = CARRIED_FRAMES_PER_S * 8 * blueprint->scenario->lab.mtu;
+    uint64_t fastest_bps = 0;
+
+    if (carried_bps > 5000000000)
+        carried_bps = 5000000000;
+    for (uint32_t i = 0; i < topology->port_count; i++)
+        if (topology->ports[i].rate_bps != RATE_UNLIMITED &&
+            topology->ports[i].rate_bps > fastest_bps)
+            fastest_bps = topology->ports[i].rate_bps;
+    if (fastest_bps > carried_bps && !has_pci_device(blueprint->layout))
+        warnings_add(warnings,
+                     "a link has the rate %s, but a lab on kernel interfaces carries about %s in "
+                     "all, so no queue will form there; lower the rate, or write rate: unlimited",
+                     format_rate(fastest_bps).text, format_rate(carried_bps).text);
+}
+
+bool blueprint_load(struct blueprint *blueprint, const char *path, const struct setting *settings,
+                    size_t count, struct warnings *warnings, struct error *error)
+{
+    *blueprint = (struct blueprint){.settings = settings, .setting_count = count};
+    blueprint->text = text_file_read(path, SCENARIO_MAX_BYTES, error);
+    if (blueprint->text)
+        blueprint->scenario = scenario_parse(path, blueprint->text, settings, count, error);
+    if (blueprint->scenario && scenario_suits_lab(blueprint->scenario, warnings, error))
+        blueprint->topology = topology_build(blueprint->scenario, error);
+    if (blueprint->topology)
+        blueprint->layout = lab_layout_build(blueprint->scenario, blueprint->topology, error);
+    if (blueprint->layout)
+        warn_of_rates(blueprint, warnings);
+    return blueprint->layout;
+}
+
+void blueprint_free(struct blueprint *blueprint)
+{
+    if (blueprint->layout)
+        lab_layout_free(blueprint->layout);
+    if (blueprint->topology)
+        topology_free(blueprint->topology);
+    if (blueprint->scenario)
+        scenario_free(blueprint->scenario);
+    free(blueprint->text);
+}
+
+static void add_path(json_t *settings, const char *key, const char *path)
+{
+    json_t *text = path ? json_string(path) : NULL;
+    char *quoted = json_dumps(text, JSON_ENCODE_ANY);
+
+    if (quoted)
+        json_array_append_new(settings, json_sprintf("%s=%s", key, quoted));
+    free(quoted);
+    json_decref(text);
+}
+
+json_t *blueprint_settings(const struct blueprint *blueprint)
+{
+    const struct scenario *scenario = blueprint->scenario;
+    json_t *settings = json_array();
+
+    for (size_t i = 0; i < blueprint->setting_count; i++)
+        json_array_append_new(settings, json_sprintf("%s=%s", blueprint->settings[i].key,
+                                                     blueprint->settings[i].value));
+    add_path(settings, "fabric.path", scenario->fabric.path);
+    add_path(settings, "lab.certificates", scenario->lab.certificates);
+    if (strchr(scenario->routing.policy, '/'))
+        add_path(settings, "routing.policy", scenario->routing.policy);
+    return settings;
+}

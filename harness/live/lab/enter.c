@@ -1,0 +1,57 @@
+#include "live/lab/enter.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "live/lab/namespace.h"
+
+static void mount_own_view(const struct lab *lab)
+{
+    char *hosts = lab_path(lab, LAB_HOSTS_FILE);
+
+    if (unshare(CLONE_NEWNS) == 0 && mount("", "/", NULL, MS_SLAVE | MS_REC, NULL) == 0) {
+        mount(hosts, "/etc/hosts", NULL, MS_BIND, NULL);
+        mount("sysfs", "/sys", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+    }
+    free(hosts);
+}
+
+/* So that `railfab lab` on a host finds this lab, whoever the caller has become. */
+static void export_lab(const struct lab *lab)
+{
+    char *home = text_copy(lab->folder);
+
+    *strrchr(home, '/') = '\0';
+    setenv("RAILFAB_LAB_DIR", home, 1);
+    setenv("RAILFAB_LAB", lab->name, 1);
+    free(home);
+}
+
+static bool take_name(const char *name, struct error *error)
+{
+    return (unshare(CLONE_NEWUTS) == 0 && sethostname(name, strlen(name)) == 0) ||
+           FAILED(error, "cannot take the name %s: %s", name, strerror(errno));
+}
+
+bool lab_enter_host(const struct lab *lab, const char *name, struct error *error)
+{
+    const json_t *host = lab_entry(lab, "hosts", "host", name, error);
+    const json_t *space = json_object_get(host, "namespace");
+
+    if (!space)
+        return host && BAD_INPUT(error, "%s is on a bound port, so the lab did not make it", name);
+
+    int fd = lab_namespace(lab, lab_integer(space, "fd"), error);
+    bool entered = fd >= 0 && namespace_enter(fd, error) && take_name(name, error);
+
+    if (fd >= 0)
+        close(fd);
+    if (entered) {
+        mount_own_view(lab);
+        export_lab(lab);
+    }
+    return entered;
+}

@@ -1,0 +1,112 @@
+#include "live/lab/start.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "live/lab/calls.h"
+#include "live/lab/resident.h"
+
+#define READY_PATIENCE_NS (60 * CLOCK_NS_PER_S)
+/* A bound port may have no cable yet, and that is no reason to refuse a lab. */
+#define LINK_PATIENCE_NS (3 * CLOCK_NS_PER_S)
+#define POLL_NS (CLOCK_NS_PER_S / 100)
+
+struct startup {
+    const struct lab *lab;
+    struct process *processes; /* those that this command started have a name */
+    size_t count;
+    bool (*cancelled)(void);
+};
+
+static bool start_one(const struct lab *lab, const json_t *entry, struct process *process,
+                      struct error *error)
+{
+    const json_t *command = json_object_get(entry, "command");
+    struct resident_options options = {.folder = lab->folder, .name = lab_text(entry, "name")};
+    struct command_line line = {0};
+
+    if (!command || resident_pid(lab->folder, options.name))
+        return true;
+    options.namespace_fd = lab_namespace(lab, lab_integer(entry, "namespace_fd"), error);
+    if (options.namespace_fd < 0)
+        return false;
+    for (size_t i = 0; i < json_array_size(command); i++)
+        command_line_add(&line, "%s", json_string_value(json_array_get(command, i)));
+
+    bool started = resident_start(process, &line, &options, error);
+
+    close(options.namespace_fd);
+    return started;
+}
+
+static bool all_run(const struct startup *startup, struct error *error)
+{
+    for (struct process *one = startup->processes; one < startup->processes + startup->count;
+         one++) {
+        if (!one->name || process_is_running(one))
+            continue;
+        process_blame(one, error);
+        if (WIFEXITED(one->status) && WEXITSTATUS(one->status) == ERROR_BAD_INPUT)
+            error->kind = ERROR_BAD_INPUT;
+        return false;
+    }
+    return !startup->cancelled() || FAILED(error, "interrupted");
+}
+
+/* Leaves in `error` what is still awaited. False if waiting will not help. */
+static bool is_hopeful(const json_t *status, struct error *error)
+{
+    const json_t *processes = json_object_get(status, "processes");
+
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        const json_t *process = json_array_get(processes, i);
+        const char *state = lab_text(process, "state");
+        const char *cause = lab_text(process, "error");
+
+        if (strcmp(state, "refused") == 0)
+            return FAILED(error, "%s: %s", lab_text(process, "name"), cause);
+        if (strcmp(state, "ready") != 0)
+            error_set(error, ERROR_FAILED, "%s did not become ready: %s", lab_text(process, "name"),
+                      *cause ? cause : state);
+    }
+    return true;
+}
+
+/* `reached` says whether the status came to have that field set before the time was up. */
+static bool await_status(const struct startup *startup, const char *field, int64_t patience_ns,
+                         bool *reached, struct error *error)
+{
+    for (int64_t end_ns = clock_now_ns() + patience_ns; all_run(startup, error);) {
+        json_t *status = lab_call_control(startup->lab, "status.get", NULL, error);
+        bool hopeful = is_hopeful(status, error);
+
+        *reached = json_is_true(json_object_get(status, field));
+        json_decref(status);
+        if (*reached || !hopeful || clock_now_ns() > end_ns)
+            return hopeful;
+        clock_sleep_ns(POLL_NS);
+    }
+    return false;
+}
+
+bool lab_start(const struct lab *lab, bool (*cancelled)(void), struct warnings *warnings,
+               struct error *error)
+{
+    const json_t *entries = json_object_get(lab->state, "processes");
+    struct startup startup = {lab, NULL, json_array_size(entries), cancelled};
+    bool good = true;
+    bool reached = false;
+
+    startup.processes = memory_zeroed(startup.count, sizeof(*startup.processes));
+    for (size_t i = 0; good && i < startup.count; i++)
+        good = start_one(lab, json_array_get(entries, i), &startup.processes[i], error);
+    good = good && await_status(&startup, "ready", READY_PATIENCE_NS, &reached, error) && reached &&
+           await_status(&startup, "settled", LINK_PATIENCE_NS, &reached, error);
+    if (good && !reached)
+        warnings_add(warnings, "not every link is up; `railfab lab show interfaces' says which");
+    for (size_t i = 0; i < startup.count; i++)
+        resident_release(&startup.processes[i]);
+    free(startup.processes);
+    return good;
+}

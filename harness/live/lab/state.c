@@ -1,0 +1,154 @@
+#include "live/lab/state.h"
+
+#include "live/lab/lab.h"
+#include "live/lab/resident.h"
+
+/* Room for the packets that all queues can hold at once. An mbuf takes about 11 KB. */
+#define SWITCH_MBUFS 16383
+#define SWITCH_MEMORY_MB 256
+
+static void set_addresses(json_t *entry, const struct ip_address *v4, const struct ip_address *v6)
+{
+    json_object_set_new(entry, "address",
+                        v4->version ? json_string(ip_address_text(v4).text) : json_null());
+    json_object_set_new(entry, "address6",
+                        v6->version ? json_string(ip_address_text(v6).text) : json_null());
+}
+
+static const char *peer_name(const struct topology *topology, uint32_t node, uint32_t port)
+{
+    return topology->nodes[topology_port(topology, node, port)->peer].name;
+}
+
+static json_t *host_entry(const struct blueprint *blueprint, uint32_t node,
+                          const struct host_namespace *space)
+{
+    const struct lab_host *host = &blueprint->layout->hosts[node];
+    json_t *entry = json_pack("{ss ss}", "name", blueprint->topology->nodes[node].name, "switch",
+                              peer_name(blueprint->topology, node, 0));
+
+    set_addresses(entry, &host->addresses[LAB_IPV4].address, &host->addresses[LAB_IPV6].address);
+    if (space->fd >= 0)
+        json_object_set_new(entry, "namespace",
+                            json_pack("{si sI sI}", "fd", space->fd, "inode",
+                                      (json_int_t)space->inode, "cookie",
+                                      (json_int_t)space->cookie));
+    return entry;
+}
+
+static json_t *switch_entry(const struct blueprint *blueprint, uint32_t node)
+{
+    const struct lab_layout *layout = blueprint->layout;
+    const struct lab_switch *sw = &layout->switches[node - layout->host_count];
+    json_t *peers = json_array();
+
+    for (uint32_t port = 0; port < blueprint->topology->nodes[node].port_count; port++)
+        json_array_append_new(peers, json_string(peer_name(blueprint->topology, node, port)));
+
+    json_t *entry =
+        json_pack("{ss si ss so}", "name", blueprint->topology->nodes[node].name, "node", (int)node,
+                  "process", layout->processes.items[sw->process].name, "peers", peers);
+
+    set_addresses(entry, &sw->addresses[LAB_IPV4], &sw->addresses[LAB_IPV6]);
+    return entry;
+}
+
+static bool has_pci(const struct lab_layout *layout, uint32_t process)
+{
+    for (size_t i = 0; i < layout->devices.count; i++)
+        if (layout->devices.items[i].process == process &&
+            layout->devices.items[i].kind == LAB_DEVICE_PCI)
+            return true;
+    return false;
+}
+
+/* A PCI device needs hugepages. Allowing one that cannot exist keeps the EAL off all others. */
+static json_t *switch_command(const struct lab_layout *layout, uint32_t process)
+{
+    const char *name = layout->processes.items[process].name;
+    char *lcores = process_lcores_option(1);
+    json_t *command = has_pci(layout, process)
+                          ? json_pack("[sss]", "railfab-switch", "--in-memory", "-affff:ff:1f.7")
+                          : json_pack("[sssso]", "railfab-switch", "--no-pci", "--no-huge",
+                                      "--no-shconf", json_sprintf("-m%d", SWITCH_MEMORY_MB));
+    json_t *rest =
+        json_pack("[s s s+ s s++ o]", "--log-level=4", lcores, "--file-prefix=", name, "--",
+                  "--socket=", name, ".sock", json_sprintf("--mbufs=%d", SWITCH_MBUFS));
+
+    json_array_extend(command, rest);
+    json_decref(rest);
+    free(lcores);
+    return command;
+}
+
+static json_t *process_entry(const struct lab_layout *layout, uint32_t number,
+                             const struct lab_network *network)
+{
+    const struct lab_process *process = &layout->processes.items[number];
+    bool at_home = process->binds_existing && network->privileged;
+
+    if (process->control)
+        return json_pack("{ss ss ss}", "name", process->name, "role", "switch", "server",
+                         process->control);
+    return json_pack("{ss ss so si}", "name", process->name, "role", "switch", "command",
+                     switch_command(layout, number), "namespace_fd",
+                     at_home ? network->home_fd : network->fabric_fd);
+}
+
+static json_t *control_entry(const struct blueprint *blueprint, const struct lab_network *network)
+{
+    json_t *command = json_pack("[ssss]", "railfab-control", LAB_SCENARIO, "--lab=.",
+                                "--veth-namespace=" LAB_FABRIC_NAMESPACE);
+    json_t *settings = blueprint_settings(blueprint);
+
+    for (size_t i = 0; i < json_array_size(settings); i++)
+        json_array_append_new(
+            command, json_sprintf("--set=%s", json_string_value(json_array_get(settings, i))));
+    json_decref(settings);
+    return json_pack("{ss ss so si}", "name", LAB_CONTROL, "role", "control", "command", command,
+                     "namespace_fd", network->home_fd);
+}
+
+json_t *lab_state_build(const struct blueprint *blueprint, const struct lab_network *network)
+{
+    const struct lab_layout *layout = blueprint->layout;
+    json_t *hosts = json_array();
+    json_t *switches = json_array();
+    json_t *processes = json_array();
+
+    for (uint32_t i = 0; i < layout->host_count; i++)
+        json_array_append_new(hosts, host_entry(blueprint, i, &network->hosts[i]));
+    for (uint32_t i = 0; i < layout->switch_count; i++)
+        json_array_append_new(switches, switch_entry(blueprint, layout->host_count + i));
+    for (uint32_t i = 0; i < layout->processes.count; i++)
+        json_array_append_new(processes, process_entry(layout, i, network));
+    json_array_append_new(processes, control_entry(blueprint, network));
+    return json_pack("{ss si so so so}", "boot", resident_boot().text, "fabric_fd",
+                     network->fabric_fd, "hosts", hosts, "switches", switches, "processes",
+                     processes);
+}
+
+static void write_names(FILE *out, const json_t *nodes)
+{
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+
+        if (*lab_text(node, "address"))
+            fprintf(out, "%s %s\n", lab_text(node, "address"), lab_text(node, "name"));
+        if (*lab_text(node, "address6"))
+            fprintf(out, "%s %s-v6\n", lab_text(node, "address6"), lab_text(node, "name"));
+    }
+}
+
+char *lab_state_hosts_file(const json_t *state)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_checked(open_memstream(&text, &size));
+
+    fputs("127.0.0.1 localhost\n::1 localhost\n", out);
+    write_names(out, json_object_get(state, "hosts"));
+    write_names(out, json_object_get(state, "switches"));
+    fclose(out);
+    return memory_checked(text);
+}
