@@ -50,12 +50,17 @@ static void survey_switch(struct planner *planner, uint32_t index, uint32_t *cab
 
     visit_cables(planner, index, false);
     for (uint32_t at = paths->first_bundle[index]; at < paths->first_bundle[index + 1]; at++) {
+        uint32_t cables = planner->bundles[at].cable_count;
+
         planner->bundles[at].first_cable = *cable_count;
-        *cable_count += planner->bundles[at].cable_count;
+        *cable_count += cables;
         planner->bundles[at].cable_count = 0;
         if (paths->bundles.items[at].rise > 0) {
             ARRAY_PUSH(&here->ups, at);
             here->up_bps += paths->bundles.items[at].now_bps;
+            here->up_cables +=
+                (uint32_t)lroundf(paths->bundles.items[at].now_bps /
+                                  paths->bundles.items[at].whole_bps * (float)cables);
         }
     }
     visit_cables(planner, index, true);
@@ -94,6 +99,7 @@ static void planner_free(struct planner *planner)
     free(planner->cable_loads);
     free(planner->reaches);
     free(planner->taken.items);
+    free(planner->moved.items);
     map_free(&planner->climbs);
     paths_free(&planner->paths);
 }

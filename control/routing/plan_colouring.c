@@ -12,6 +12,9 @@
 #define NO_WAY UINT16_MAX
 /* Only broken links can make a swap fail, and then another pair of colours may do. */
 #define MAX_SWAP_TRIES 64
+#define RELIEF_PASSES 32
+/* A whole plan stops looking for relief after so many swaps, since there may be none. */
+#define MAX_RELIEF_SWAPS 20000
 
 enum {
     UP,
@@ -152,6 +155,21 @@ static void set_limits(struct planner *planner, uint16_t index, unsigned side)
     here->waiting[side] = 0;
 }
 
+/* Counts a journey in, or out, at the switch that it will climb on from. */
+static void announce(struct planner *planner, const struct journey *journey, unsigned side,
+                     bool comes)
+{
+    struct switch_use *next =
+        &planner->switches[above(planner, journey->ends[side], journey->colour)];
+
+    if (journey->climbs_left == 1)
+        return;
+    if (comes)
+        planner->excess += ++next->arriving[side] > next->up_cables;
+    else
+        planner->excess -= next->arriving[side]-- > next->up_cables;
+}
+
 static void paint(struct planner *planner, struct journey *journey, uint16_t colour)
 {
     journey->colour = colour;
@@ -160,8 +178,7 @@ static void paint(struct planner *planner, struct journey *journey, uint16_t col
 
         use->load++;
         ARRAY_PUSH(&use->journeys, journey);
-        planner->switches[above(planner, journey->ends[side], colour)].arriving[side] +=
-            journey->climbs_left > 1;
+        announce(planner, journey, side, true);
     }
 }
 
@@ -175,8 +192,7 @@ static void strip(struct planner *planner, struct journey *journey)
             at--;
         use->journeys.items[at] = use->journeys.items[use->journeys.count];
         use->load--;
-        planner->switches[above(planner, journey->ends[side], journey->colour)].arriving[side] -=
-            journey->climbs_left > 1;
+        announce(planner, journey, side, false);
     }
     journey->colour = NO_COLOUR;
 }
@@ -244,39 +260,96 @@ static struct journey *find_movable(struct planner *planner, const struct bundle
     return found;
 }
 
-/* `first` has room on the way up and `second` on the way down. A chain that sticks is undone. */
+static void swap_colour(struct planner *planner, struct journey *journey, uint16_t first,
+                        uint16_t second)
+{
+    uint16_t other = journey->colour == first ? second : first;
+
+    strip(planner, journey);
+    paint(planner, journey, other);
+}
+
+static void start_swap(struct planner *planner, struct journey *journey)
+{
+    journey->moved_in = ++planner->serial;
+    planner->moved.count = 0;
+}
+
+/* Moves others out of the journey's way at one end, and others out of theirs; false if it sticks.
+ */
+static bool make_room(struct planner *planner, struct journey *journey, unsigned side,
+                      uint16_t first, uint16_t second)
+{
+    for (;; side = !side) {
+        const struct bundle_use *use = use_of(planner, journey, side, journey->colour);
+        uint16_t other = journey->colour == first ? second : first;
+
+        if (use->load <= use->limit)
+            return true;
+        journey =
+            has_room(planner, journey, side, other) ? find_movable(planner, use, other) : NULL;
+        if (!journey)
+            return false;
+        journey->moved_in = planner->serial;
+        swap_colour(planner, journey, first, second);
+        ARRAY_PUSH(&planner->moved, journey);
+    }
+}
+
+static void undo_moves(struct planner *planner, uint16_t first, uint16_t second)
+{
+    for (size_t i = 0; i < planner->moved.count; i++)
+        swap_colour(planner, planner->moved.items[i], first, second);
+}
+
+/* `first` has room on the way up, and `second` on the way down. */
 static bool paint_by_swap(struct planner *planner, struct journey *journey, uint16_t first,
                           uint16_t second)
 {
-    ARRAY(struct journey *) moved = {0};
-    struct journey *last = journey;
-
-    journey->moved_in = ++planner->serial;
+    start_swap(planner, journey);
     paint(planner, journey, first);
-    for (unsigned side = DOWN; last; side = !side) {
-        const struct bundle_use *use = use_of(planner, last, side, last->colour);
-        uint16_t other = last->colour == first ? second : first;
+    if (make_room(planner, journey, DOWN, first, second))
+        return true;
+    undo_moves(planner, first, second);
+    strip(planner, journey);
+    return false;
+}
 
-        if (use->load <= use->limit)
-            break;
-        last = has_room(planner, last, side, other) ? find_movable(planner, use, other) : NULL;
-        if (last) {
-            last->moved_in = planner->serial;
-            strip(planner, last);
-            paint(planner, last, other);
-            ARRAY_PUSH(&moved, last);
-        }
-    }
-    for (size_t i = 0; !last && i < moved.count; i++) {
-        uint16_t before = moved.items[i]->colour == first ? second : first;
+/* Where twice as many flows as cables meet, there is no freeing them of each other. */
+static bool will_just_collide(const struct planner *planner, const struct journey *journey)
+{
+    for (unsigned side = UP; journey->climbs_left > 1 && side <= DOWN; side++) {
+        const struct switch_use *next =
+            &planner->switches[above(planner, journey->ends[side], journey->colour)];
 
-        strip(planner, moved.items[i]);
-        paint(planner, moved.items[i], before);
+        if (next->arriving[side] > next->up_cables && next->arriving[side] <= 2 * next->up_cables)
+            return true;
     }
-    if (!last)
-        strip(planner, journey);
-    free(moved.items);
-    return last;
+    return false;
+}
+
+/* Takes any swap that leaves no more flows without a cable above: an even one may open a better. */
+static void relieve(struct planner *planner, struct journey *journey)
+{
+    uint16_t old = journey->colour;
+    int64_t excess = planner->excess;
+    uint16_t count = colour_count(planner, journey->ends);
+    uint64_t first = hash_mix(planner->serial) >> 1;
+
+    for (uint16_t step = 0; step < count; step++) {
+        uint16_t new = (uint16_t)((first + step) % count);
+
+        if (new == old || !is_open(planner, journey, new))
+            continue;
+        planner->relief_swaps++;
+        start_swap(planner, journey);
+        swap_colour(planner, journey, old, new);
+        ARRAY_PUSH(&planner->moved, journey);
+        if (make_room(planner, journey, DOWN, old, new) &&
+            make_room(planner, journey, UP, old, new) && planner->excess <= excess)
+            return;
+        undo_moves(planner, old, new);
+    }
 }
 
 static bool paint_by_any_swap(struct planner *planner, struct journey *journey)
@@ -354,6 +427,9 @@ static void colour_one_climb(struct planner *planner, struct journey *journeys, 
     for (size_t i = 0; i < count; i++)
         if (journeys[i].colour == NO_COLOUR)
             paint_best(planner, &journeys[i]);
+    for (size_t i = 0; i < RELIEF_PASSES * count && planner->relief_swaps < MAX_RELIEF_SWAPS; i++)
+        if (will_just_collide(planner, &journeys[i % count]))
+            relieve(planner, &journeys[i % count]);
     for (size_t i = 0; i < count; i++)
         climb_on(planner, &journeys[i], climb);
 }

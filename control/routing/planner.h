@@ -34,6 +34,7 @@ struct bundle_use {
 struct switch_use {
     ARRAY(uint32_t) ups; /* its upward bundles in order of their peers: one for each colour */
     double up_bps;
+    uint32_t up_cables;   /* as many as `up_bps` is worth */
     uint32_t waiting[2];  /* journeys with an end here that are being coloured */
     uint32_t arriving[2]; /* and those that will be in the next climb */
     uint64_t searched_in;
@@ -52,7 +53,11 @@ struct planner {
     ARRAY(uint32_t) taken;  /* those ports, once for each flow that they carry */
     struct reach **reaches; /* by a destination's leaf, or the host itself; each found when asked */
     struct map climbs;      /* from a pair of switches */
-    uint64_t serial;        /* of searches and swaps */
+    ARRAY(struct journey *) moved; /* by the swap in hand */
+    int64_t
+        excess; /* rises with each journey that will find no cable of its own in its next climb */
+    uint32_t relief_swaps;
+    uint64_t serial; /* of searches and swaps */
 };
 
 /* A bundle's flows, with `more` added, over its rate. */

@@ -95,8 +95,8 @@ static json_t *explain_choice(const struct fabric_switch *sw, const struct switc
     }
     if (group->count == 1)
         return json_sprintf("port %u is the route's only one", port);
-    return json_sprintf("%s chose port %u of the route's %u, with a share of %.3g%%", policy, port,
-                        group->count, 100.0 * weight / total);
+    return json_sprintf("%s chose port %u, one of the route's %u, with a share of %.3g%%", policy,
+                        port, group->count, 100.0 * weight / total);
 }
 
 /* Hands the packet to the switch at the link's far end. Returns its next link, or NULL. */

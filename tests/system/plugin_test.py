@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 
-from kit import BIN, NO_CC, ROOT, Case, clos, main, outcome, send
+import switch_test
+from kit import BIN, NO_CC, ROOT, clos, main, outcome, send
 
 INCLUDE = BIN.parent / "include"
 STICKY = (ROOT / "configs/plugins/sticky.c").read_text()
@@ -22,7 +23,7 @@ def source(init="return malloc(1);", choose="return 0;", symbol="railfab_plugin"
     return TEMPLATE % (init, choose, symbol, version, counters)
 
 
-class Plugins(Case):
+class Plugins(switch_test.Switch):
     def compile(self, text, name="Mine.so", include=INCLUDE):
         library = self.fresh(name)
         self.call("-shared", "-fPIC", f"-I{include}", self.write("mine.c", text), "-o", library, program="cc")
@@ -94,6 +95,20 @@ class Plugins(Case):
                 (self.compile(source(init='sw->fail(sw, "too hot"); return NULL;')), "too hot")):
             for clock in (), ("--live",):
                 self.assertIn(cause, self.call("run", self.crossing(), "--policy", library, *clock, status=2).stderr)
+
+    def test_a_control_client_can_name_only_what_is_loaded(self):
+        mark = self.scratch / "loaded"
+        other = self.compile(f"#include <stdio.h>\n{source()}"
+                             f'__attribute__((constructor)) static void mark(void) {{ fclose(fopen("{mark}", "w")); }}')
+        loaded = self.compile(STICKY)
+        self.start([], [], options=("--plugin", loaded))
+        ports = switch_test.device(0), switch_test.device(1)
+        for name in str(loaded.resolve()), "sticky":
+            self.install(switch_test.program(*ports, policy=name))
+        answer = self.request("program.install", programs=[switch_test.program(*ports, policy=str(other))])
+        self.assertIn("is not loaded", answer["error"]["message"])
+        self.assertFalse(mark.exists())
+        self.stop()
 
     def test_a_bad_member_stops_a_run_that_would_take_long(self):
         library = self.compile(source(choose="return now_ps > 5000000 ? group->count : 0;"))

@@ -93,6 +93,11 @@ class Planned(PolicyCase):
             for run in self.planned(fabric, PERMUTATION, seeds=10):
                 self.assertEqual(max(sharing(run.table("messages")).values()), 1)
 
+    def test_thin_spines_seldom_collide_while_a_pod_has_a_cable_for_each_flow(self):
+        tables = [run.table("messages") for run in self.planned(clos(4, 4, 4, pods=2, cores=8), PERMUTATION, seeds=100)]
+        worst = [max(sharing(rows).values()) for rows in tables if sum("core" in row["path"] for row in rows) <= 16]
+        self.assertGreater(worst.count(1), 0.9 * len(worst))
+
     def test_parallel_cables_carry_a_flow_each(self):
         for run in self.planned(clos(6, 6, 2, uplink={"count": 3}), PERMUTATION, seeds=10):
             self.assertLess(max(int(row["bytes"]) for row in run.table("links")), 2 * 65536)
