@@ -174,28 +174,39 @@ static void on_checked(void *context, json_t *result, const struct error *error)
         refuse_change(member, error);
 }
 
-static void on_installed(void *context, json_t *result, const struct error *error)
+static void note_taken(struct member *member)
 {
-    struct member *member = context;
+    if (!member->held)
+        resident_say(member->resident, "programmed %s", member_name(member));
+    json_decref(member->held);
+    member->held = json_incref(member->sent);
+    member->generation = member->sent_generation;
+    member->has_refused = false;
+    member->needs_status = true;
+    member->error.message[0] = '\0';
+    resident_wake(member->resident);
+}
+
+static void note_refused(struct member *member, const struct error *error)
+{
     const struct change *change = &member->resident->change;
 
-    if (!take_answer(member))
-        return;
-    member->generation = member->sent_generation;
-    member->has_refused = !result;
-    if (result) {
-        if (!member->held)
-            resident_say(member->resident, "programmed %s", member_name(member));
-        json_decref(member->held);
-        member->held = json_incref(member->sent);
-        member->needs_status = true;
-        member->error.message[0] = '\0';
-        return;
-    }
     note_trouble(member, "refuses its programs", error);
+    member->generation = member->sent_generation;
+    member->has_refused = true;
     member->next_try_ns = clock_now_ns() + REFUSED_RETRY_MS * NS_PER_MS;
     if (change->phase == CHANGE_INSTALLING && member->generation > change->old_generation)
         refuse_change(member, error);
+}
+
+static void on_installed(void *context, json_t *result, const struct error *error)
+{
+    if (!take_answer(context))
+        return;
+    if (result)
+        note_taken(context);
+    else
+        note_refused(context, error);
 }
 
 static void ask(struct member *member, const char *method, json_t *params, rpc_on_answer *on_answer)
@@ -240,7 +251,7 @@ static void install(struct member *member)
     if (json_array_size(news) > 0)
         ask(member, "program.install", json_pack("{sO}", "programs", news), on_installed);
     else
-        on_installed(member, news, NULL);
+        note_taken(member);
     json_decref(news);
 }
 

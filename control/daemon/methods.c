@@ -1,4 +1,6 @@
 /* What the controller's own socket offers. */
+#include <sys/stat.h>
+
 #include "base/suggest.h"
 #include "daemon/resident.h"
 #include "lab/plan.h"
@@ -21,13 +23,23 @@ static json_t *get_status(void *context, const json_t *params, struct error *err
     return unpack(params, error, "{}") ? resident_status(context) : NULL;
 }
 
+/* Reading one could stop the controller for good. */
+static bool is_no_pipe(const char *path, struct error *error)
+{
+    struct stat status;
+
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode) ||
+           BAD_INPUT(error, "%.800s: this is not a regular file", path);
+}
+
 static json_t *apply_scenario(void *context, const json_t *params, struct error *error)
 {
     struct resident *resident = context;
     const char *path = NULL;
     json_t *settings = NULL;
 
-    if (!unpack(params, error, "{ss s?o}", "path", &path, "settings", &settings))
+    if (!unpack(params, error, "{ss s?o}", "path", &path, "settings", &settings) ||
+        !is_no_pipe(path, error))
         return NULL;
 
     json_t *source = lab_source_read(path, settings, error);

@@ -22,7 +22,8 @@ void resident_say(const struct resident *resident, const char *format, ...)
 
 void resident_wake(struct resident *resident)
 {
-    event_active(resident->tick, EV_TIMEOUT, 0);
+    /* As EV_TIMEOUT, each wake would put the next tick off by a whole period more. */
+    event_active(resident->tick, EV_READ, 0);
 }
 
 json_t *resident_programs(struct resident *resident, const struct lab_design *design,

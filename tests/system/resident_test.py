@@ -1,6 +1,7 @@
 """railfab-control --lab, against stand-ins for the switch processes."""
 import contextlib
 import json
+import os
 import signal
 import socket
 import stat
@@ -230,6 +231,7 @@ class Resident(resident_kit.Case):
 
     def test_bad_requests_are_refused_and_others_are_served(self):
         self.start()
+        os.mkfifo(self.scratch / "pipe")
         with self.connect() as silent, self.connect() as garbled, self.connect() as hasty:
             silent.sendall(b'{"method": ')
             garbled.sendall(bytes(range(256)) + b"\n")
@@ -242,6 +244,7 @@ class Resident(resident_kit.Case):
                     ("link.set", {"ends": ["leaf0", "spine0"], "up": False, "cable": 1}, "numbered"),
                     ("link.set", {"ends": ["leaf0", "spine0"], "up": "no"}, "true or false"),
                     ("scenario.apply", {"path": str(self.scratch / "none.yaml")}, "none.yaml"),
+                    ("scenario.apply", {"path": str(self.scratch / "pipe")}, "regular file"),
                     ("switch.call", {"switch": "leaf0", "method": "program.install"}, "scenario.apply"),
                     ("switch.call", {"switch": "host0", "method": "counters.get"}, "unknown switch"),
                     ("switch.call", {"method": "counters.get"}, "a switch or a process")):

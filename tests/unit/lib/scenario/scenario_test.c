@@ -264,6 +264,23 @@ static void derived_values_still_follow_in_a_written_scenario(void **state)
     scenario_free(paper);
 }
 
+static void a_workload_that_is_set_aside_is_not_written(void **state)
+{
+    (void)state;
+    struct scenario *scenario = scenario_from(SMALL_CLOS "workload: [{kind: alltoall, size: 1MB}]");
+
+    scenario->workloads.count = 0;
+
+    char *text = written(scenario);
+    struct scenario *again = scenario_from(text);
+
+    assert_int_equal(again->workloads.count, 0);
+    scenario->workloads.count = 1;
+    free(text);
+    scenario_free(scenario);
+    scenario_free(again);
+}
+
 static void each_shipped_scenario_routes_and_survives_being_written(void **state)
 {
     (void)state;
@@ -326,6 +343,7 @@ int main(void)
         cmocka_unit_test(blame_finds_where_a_key_was_given),
         cmocka_unit_test(a_written_scenario_loads_as_the_same_from_anywhere),
         cmocka_unit_test(derived_values_still_follow_in_a_written_scenario),
+        cmocka_unit_test(a_workload_that_is_set_aside_is_not_written),
         cmocka_unit_test(each_shipped_scenario_routes_and_survives_being_written),
         cmocka_unit_test(the_manual_ends_with_the_key_tables),
     };
