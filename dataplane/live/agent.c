@@ -4,15 +4,21 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/random.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "live/device/link_watch.h"
 #include "live/methods.h"
+#include "live/readout.h"
+#include "live/telemetry.h"
 
 struct agent {
     struct crew *crew;
     struct event_base *base;
+    struct service service;
     struct rpc_server *server;
+    struct rpc_server *remote_server;
     struct event *signal_event;
     struct event *watch_event;
     int signal_fd;
@@ -46,6 +52,9 @@ static void warn_of_drops(struct agent *agent, size_t seat, const struct switch_
 
         uint64_t *warned = map_slot(&agent->warned, seat * DROP_REASON_COUNT + reason);
 
+        /* Counters start again with fabric time. */
+        if (totals->lossless_drops[reason] < *warned)
+            *warned = 0;
         if (totals->lossless_drops[reason] == *warned)
             continue;
 
@@ -61,17 +70,45 @@ static void warn_of_drops(struct agent *agent, size_t seat, const struct switch_
     }
 }
 
+static void warn_once(struct agent *agent, const struct device *device, bool *warned,
+                      const char *what)
+{
+    char *sentence = text_format("interface %s: %s", device->name, what);
+
+    *warned = true;
+    agent->warn(sentence);
+    free(sentence);
+}
+
+static void warn_of_interface(struct agent *agent, struct device *device)
+{
+    struct interface_counters counters = interface_read_counters(device->interface);
+
+    if (counters.rx_missed && !device->warned_of_missed)
+        warn_once(agent, device, &device->warned_of_missed,
+                  "the kernel dropped frames before the switch could take them (rx_missed). Lower "
+                  "the rate, or turn the host's tso and gso off with ethtool -K");
+    if (counters.rx_unusable && !device->warned_of_unusable)
+        warn_once(agent, device, &device->warned_of_unusable,
+                  "frames were too long and could not be segmented (rx_unusable). Turn the host's "
+                  "tso and gso off with ethtool -K, and keep its MTU at 9202 or less");
+}
+
 static void watch(evutil_socket_t fd, short events, void *context)
 {
     struct agent *agent = context;
-    struct readout readout = {.node = UINT32_MAX};
+    struct readout readout = {.node = ALL_NODES};
+    const struct devices *devices = &agent->crew->devices;
 
     (void)fd;
     (void)events;
-    crew_read(agent->crew, &readout);
+    readout_take(&readout, agent->crew);
     for (size_t seat = 0; seat < agent->crew->lineup->seats.count; seat++)
         warn_of_drops(agent, seat, &readout.switches[seat].counters.totals);
-    readout_free(&readout, agent->crew);
+    readout_free(&readout);
+    for (size_t i = 0; i < devices->all.count; i++)
+        if (devices->all.items[i]->interface)
+            warn_of_interface(agent, devices->all.items[i]);
 }
 
 static void stop(evutil_socket_t fd, short events, void *context)
@@ -95,6 +132,9 @@ static void agent_free(struct agent *agent)
 {
     if (agent->server)
         rpc_server_free(agent->server);
+    if (agent->remote_server)
+        rpc_server_free(agent->remote_server);
+    link_watch_free(agent->service.links);
     event_free(agent->signal_event);
     event_free(agent->watch_event);
     event_base_free(agent->base);
@@ -117,7 +157,23 @@ static bool start_thread(struct agent *agent, const cpu_set_t *cpus, struct erro
     return !failure || FAILED(error, "the agent's thread did not start: %s", strerror(failure));
 }
 
-struct agent *agent_start(struct crew *crew, const char *socket_path, const cpu_set_t *cpus,
+static bool start_servers(struct agent *agent, const struct agent_doors *doors, struct error *error)
+{
+    struct service *service = &agent->service;
+
+    if (getrandom(&service->instance, sizeof(service->instance), 0) < 0)
+        return FAILED(error, "the kernel gave no random number: %s", strerror(errno));
+    agent->server = rpc_listen(agent->base, doors->socket_path, switch_methods, service, error);
+    if (!agent->server)
+        return false;
+    telemetry_register(doors->socket_path);
+    if (doors->address)
+        agent->remote_server = rpc_listen_tls(agent->base, doors->address, &doors->identity,
+                                              switch_methods, service, error);
+    return !doors->address || agent->remote_server;
+}
+
+struct agent *agent_start(struct crew *crew, const struct agent_doors *doors, const cpu_set_t *cpus,
                           void (*warn)(const char *sentence), struct error *error)
 {
     struct agent *agent = memory_zeroed(1, sizeof(*agent));
@@ -126,6 +182,7 @@ struct agent *agent_start(struct crew *crew, const char *socket_path, const cpu_
     agent->crew = crew;
     agent->warn = warn;
     agent->base = memory_checked(event_base_new());
+    agent->service = (struct service){.crew = crew, .links = link_watch_new(agent->base, crew)};
     agent->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
     agent->signal_event =
         memory_checked(event_new(agent->base, agent->signal_fd, EV_READ, stop, agent));
@@ -134,9 +191,7 @@ struct agent *agent_start(struct crew *crew, const char *socket_path, const cpu_
     event_add(agent->watch_event, &(struct timeval){.tv_sec = 1});
     if (agent->signal_fd < 0)
         error_set(error, ERROR_FAILED, "signals cannot be watched: %s", strerror(errno));
-    else
-        agent->server = rpc_listen(agent->base, socket_path, switch_methods, crew, error);
-    if (agent->server && start_thread(agent, cpus, error))
+    else if (start_servers(agent, doors, error) && start_thread(agent, cpus, error))
         return agent;
     agent_free(agent);
     return NULL;

@@ -5,11 +5,18 @@
 #pragma once
 
 #include "live/crew.h"
+#include "rpc/rpc.h"
+
+struct agent_doors {
+    const char *socket_path;
+    const char *address; /* on TCP, with TLS; or NULL */
+    struct rpc_identity identity;
+};
 
 /* Call before any thread is made, so that the signals reach only the agent. */
 void agent_block_signals(void);
 /* Listens, and starts the thread. The crew outlives the agent. */
-struct agent *agent_start(struct crew *crew, const char *socket_path, const cpu_set_t *cpus,
+struct agent *agent_start(struct crew *crew, const struct agent_doors *doors, const cpu_set_t *cpus,
                           void (*warn)(const char *sentence), struct error *error);
 /* Waits for the thread, which ends once it has stopped the crew. */
 void agent_finish(struct agent *agent);

@@ -6,7 +6,18 @@
 
 #define GRACE_POLL_NS 20000
 
-void crew_init(struct crew *crew, const struct crew_options *options, struct rte_mempool *pool)
+static bool make_alarms(struct crew *crew, struct error *error)
+{
+    bool made = true;
+
+    crew->alarms = memory_aligned(crew->lcore_count, sizeof(*crew->alarms));
+    for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++)
+        made &= alarm_init(&crew->alarms[lcore], error);
+    return made;
+}
+
+bool crew_init(struct crew *crew, const struct crew_options *options, struct rte_mempool *pool,
+               struct error *error)
 {
     uint32_t count = rte_lcore_count();
 
@@ -24,6 +35,8 @@ void crew_init(struct crew *crew, const struct crew_options *options, struct rte
         for (uint32_t to = 0; to < count; to++)
             crew->rings[lcore * count + to] = to == lcore ? NULL : crossing_ring_new(lcore, to);
     }
+    devices_init(&crew->devices, pool);
+    return make_alarms(crew, error);
 }
 
 void crew_free(struct crew *crew)
@@ -32,6 +45,10 @@ void crew_free(struct crew *crew)
         if (crew->rings[i])
             crossing_ring_free(crew->rings[i]);
     lineup_free(crew->lineup, NULL);
+    for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++)
+        alarm_free(&crew->alarms[lcore]);
+    devices_free(&crew->devices);
+    free(crew->alarms);
     free(crew->rings);
     free(crew->readers);
 }
@@ -54,8 +71,12 @@ static void await_grace(struct crew *crew)
 {
     uint64_t token = rte_rcu_qsbr_start(crew->readers);
 
-    for (uint32_t lcore = 0; crew->options.bells && lcore < crew->lcore_count; lcore++)
-        doorbell_ring(&crew->options.bells[lcore]);
+    for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++) {
+        if (crew->options.bells)
+            doorbell_ring(&crew->options.bells[lcore]);
+        else
+            alarm_ring(&crew->alarms[lcore]);
+    }
     while (!rte_rcu_qsbr_check(crew->readers, token, false))
         clock_sleep_ns(GRACE_POLL_NS);
 }
@@ -64,11 +85,12 @@ static void await_grace(struct crew *crew)
  * An lcore may read the old orders just before they are replaced, and then report a quiescent
  * state. So it is the second grace period that shows it has carried out the new ones.
  */
-static void give_orders(struct crew *crew, const struct lineup *lineup, struct readout *readout)
+static void give_orders(struct crew *crew, const struct lineup *lineup, crew_errand *errand,
+                        void *context)
 {
     uint64_t serial = atomic_load(&crew->published)->serial + 1;
 
-    crew->orders[serial % 2] = (struct orders){serial, lineup, readout};
+    crew->orders[serial % 2] = (struct orders){serial, lineup, errand, context};
     atomic_store(&crew->published, &crew->orders[serial % 2]);
     await_grace(crew);
     await_grace(crew);
@@ -76,25 +98,17 @@ static void give_orders(struct crew *crew, const struct lineup *lineup, struct r
 
 void crew_install(struct crew *crew, struct lineup *lineup)
 {
-    give_orders(crew, lineup, NULL);
+    give_orders(crew, lineup, NULL, NULL);
     lineup_free(crew->lineup, lineup);
     crew->lineup = lineup;
 }
 
-void crew_read(struct crew *crew, struct readout *readout)
+void crew_visit(struct crew *crew, crew_errand *errand, void *context)
 {
-    readout->switches = memory_zeroed(crew->lineup->seats.count, sizeof(*readout->switches));
-    give_orders(crew, crew->lineup, readout);
-}
-
-void readout_free(struct readout *readout, const struct crew *crew)
-{
-    for (size_t i = 0; i < crew->lineup->seats.count; i++)
-        free(readout->switches[i].counters.ports);
-    free(readout->switches);
+    give_orders(crew, crew->lineup, errand, context);
 }
 
 void crew_stop(struct crew *crew)
 {
-    give_orders(crew, NULL, NULL);
+    give_orders(crew, NULL, NULL, NULL);
 }

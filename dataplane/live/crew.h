@@ -7,36 +7,25 @@
 
 #include <rte_rcu_qsbr.h>
 
+#include "live/alarm.h"
 #include "live/doorbell.h"
-#include "live/eal.h"
 #include "live/lineup.h"
 
-/* What happened to frames at a device, outside any switch. */
-struct device_counters {
-    uint64_t rx_unbound; /* came on a VLAN that no port has */
-    uint64_t tx_refused; /* the device would not take them */
-};
+struct worker;
 
-/* Where the lcores put what they are asked for. Each writes only its own parts. */
-struct readout {
-    uint32_t node; /* the one switch to read, or UINT32_MAX for all */
-    bool with_ports;
-    struct switch_reading {
-        struct switch_counters counters;
-        const char *fault;
-    } * switches; /* by seat */
-    struct device_counters devices[RTE_MAX_ETHPORTS];
-    int64_t max_late_ns[DOORBELL_MAX_LCORES];
-};
+/* What each lcore is to do between two polls. They all do it at once. */
+typedef void crew_errand(struct worker *worker, void *context);
 
 struct orders {
     uint64_t serial;
     const struct lineup *lineup; /* NULL to stop */
-    struct readout *readout;     /* or NULL */
+    crew_errand *errand;         /* or NULL */
+    void *context;
 };
 
 struct crew_options {
     double slowdown;
+    time_ps lifetime_ps;        /* on the wall clock: when fabric time starts again from 0 */
     uint16_t trunk;             /* the ethdev to run in step with, or NO_ETHDEV */
     struct doorbell *bells;     /* in step */
     const struct map *mirrored; /* in step: the nodes whose arrivals the player is shown */
@@ -51,9 +40,13 @@ struct crew {
     _Atomic(const struct orders *) published;
     struct orders orders[2]; /* the one published, and the one before */
     struct lineup *lineup;
+    struct devices devices;
+    struct alarm *alarms; /* by lcore */
 };
 
-void crew_init(struct crew *crew, const struct crew_options *options, struct rte_mempool *pool);
+/* Free the crew also when this fails. */
+bool crew_init(struct crew *crew, const struct crew_options *options, struct rte_mempool *pool,
+               struct error *error);
 /* After the lcores have returned. */
 void crew_free(struct crew *crew);
 /* What each lcore runs, until crew_stop(). */
@@ -61,7 +54,6 @@ int crew_work(void *crew);
 
 /* Takes over the lineup, and returns once every lcore runs it. */
 void crew_install(struct crew *crew, struct lineup *lineup);
-/* Fills in `readout`. The caller frees it with readout_free(). */
-void crew_read(struct crew *crew, struct readout *readout);
-void readout_free(struct readout *readout, const struct crew *crew);
+/* Returns once every lcore has done the errand. */
+void crew_visit(struct crew *crew, crew_errand *errand, void *context);
 void crew_stop(struct crew *crew);

@@ -5,7 +5,9 @@
 static void free_seat(struct seat *seat)
 {
     switch_tables_free(seat->tables);
-    free(seat->ethdevs);
+    route_plan_free(seat->plan);
+    json_decref(seat->source);
+    free(seat->devices);
 }
 
 /* A seat keeps its index, so two lineups can share only those at the same one. */
@@ -25,19 +27,20 @@ void lineup_free(struct lineup *lineup, const struct lineup *kept)
     free(lineup);
 }
 
-static bool find_devices(struct seat *seat, uint16_t trunk, struct error *error)
+static bool find_devices(struct seat *seat, const struct lineup_setting *setting,
+                         struct error *error)
 {
     const struct program *program = seat->tables->program;
 
-    seat->ethdevs = memory_zeroed(program->ports.count, sizeof(*seat->ethdevs));
+    seat->devices = memory_zeroed(program->ports.count, sizeof(struct device *));
     for (size_t port = 0; port < program->ports.count; port++) {
-        const char *device = program->ports.items[port].device;
-
-        seat->ethdevs[port] = NO_ETHDEV;
-        if (device && trunk != NO_ETHDEV)
+        if (!program_port_binding(&program->ports.items[port]))
+            continue;
+        if (setting->is_in_step)
             return BAD_INPUT(error, "port %zu: a process that runs in step binds no device", port);
-        if (device && !ethdev_find(device, &seat->ethdevs[port], error)) {
-            error_prefix(error, "port %zu: ", port);
+        seat->devices[port] = devices_find(setting->devices, &program->ports.items[port], error);
+        if (!seat->devices[port]) {
+            error_prefix(error, "%.80s: port %zu: ", program->name, port);
             return false;
         }
     }
@@ -48,11 +51,11 @@ static const struct seat *seat_sharing_a_device(const struct lineup *lineup,
                                                 const struct seat *seat)
 {
     for (size_t port = 0; port < seat->tables->program->ports.count; port++) {
-        for (size_t i = 0; seat->ethdevs[port] != NO_ETHDEV && i < lineup->seats.count; i++) {
+        for (size_t i = 0; seat->devices[port] && i < lineup->seats.count; i++) {
             const struct seat *other = &lineup->seats.items[i];
 
             for (size_t theirs = 0; theirs < other->tables->program->ports.count; theirs++)
-                if (other->ethdevs[theirs] == seat->ethdevs[port])
+                if (other->devices[theirs] == seat->devices[port])
                     return other;
         }
     }
@@ -89,15 +92,40 @@ static bool take_seat(struct lineup *lineup, const struct lineup *old, struct se
     return true;
 }
 
-static bool add_program(struct lineup *lineup, const struct lineup *old, const json_t *json,
-                        uint32_t lcore_count, uint16_t trunk, struct error *error)
+static bool is_running(const struct lineup *lineup, const struct lineup *old, const json_t *json)
 {
-    struct program *program = program_from_json(json, error);
-    struct seat seat = {.tables = program ? switch_tables_build_with(program, old->plugins, error)
-                                          : NULL};
+    const struct seat *seat =
+        lineup_find(lineup, (uint32_t)json_integer_value(json_object_get(json, "node")));
 
-    if (seat.tables && find_devices(&seat, trunk, error) &&
-        take_seat(lineup, old, seat, lcore_count, error))
+    return seat && is_shared(lineup, old, (size_t)(seat - lineup->seats.items)) &&
+           json_equal(seat->source, json);
+}
+
+/* The routes that addresses imply must be in a program before its tables are built. */
+static struct route_plan *plan_routes(struct program *program)
+{
+    for (size_t i = 0; i < program->updates.count; i++)
+        route_plan_free(route_plan_new(program->updates.items[i].program));
+    return route_plan_new(program);
+}
+
+static bool add_program(struct lineup *lineup, const struct lineup *old, json_t *json,
+                        const struct lineup_setting *setting, struct error *error)
+{
+    if (is_running(lineup, old, json))
+        return true;
+
+    struct program *program = program_from_json(json, error);
+
+    if (!program)
+        return false;
+
+    struct seat seat = {.plan = plan_routes(program),
+                        .source = setting->is_in_step ? NULL : json_incref(json)};
+
+    seat.tables = switch_tables_build_with(program, old->plugins, error);
+    if (seat.tables && find_devices(&seat, setting, error) &&
+        take_seat(lineup, old, seat, setting->lcore_count, error))
         return true;
     free_seat(&seat);
     return false;
@@ -108,14 +136,16 @@ static bool check_device(struct map *uses, const struct seat *seat, size_t port,
                          struct error *error)
 {
     const struct program_port *bound = &seat->tables->program->ports.items[port];
-    uint64_t device = (uint64_t)seat->ethdevs[port] << 32;
-    uint64_t *lcore = map_slot(uses, device | UINT32_MAX);
+    const struct device *device = seat->devices[port];
+    uint64_t key = (uint64_t)(uintptr_t)device << 12;
+    uint64_t *lcore = map_slot(uses, key | 0xfff);
 
-    if (*lcore && *lcore != seat->lcore + 1U)
-        return BAD_INPUT(error, "device %s is in use on another lcore", bound->device);
+    if ((*lcore && *lcore != seat->lcore + 1U) ||
+        (device->lcore != NO_LCORE && device->lcore != seat->lcore))
+        return BAD_INPUT(error, "device %s is in use on another lcore", device->name);
     *lcore = seat->lcore + 1U;
-    if (++*map_slot(uses, device | bound->vlan) > 1)
-        return BAD_INPUT(error, "device %s has another port with the same VLAN", bound->device);
+    if (++*map_slot(uses, key | bound->vlan) > 1)
+        return BAD_INPUT(error, "device %s has another port with the same VLAN", device->name);
     return true;
 }
 
@@ -140,9 +170,8 @@ static bool check_wiring(const struct lineup *lineup, struct error *error)
         const struct program *program = seat->tables->program;
 
         for (size_t port = 0; sound && port < program->ports.count; port++) {
-            sound = seat->ethdevs[port] == NO_ETHDEV
-                        ? check_link(lineup, &program->ports.items[port], error)
-                        : check_device(&uses, seat, port, error);
+            sound = !seat->devices[port] ? check_link(lineup, &program->ports.items[port], error)
+                                         : check_device(&uses, seat, port, error);
             if (!sound)
                 error_prefix(error, "%s: port %zu: ", program->name, port);
         }
@@ -151,8 +180,8 @@ static bool check_wiring(const struct lineup *lineup, struct error *error)
     return sound;
 }
 
-struct lineup *lineup_with(const struct lineup *old, const json_t *programs, uint32_t lcore_count,
-                           uint16_t trunk, struct error *error)
+struct lineup *lineup_with(const struct lineup *old, const json_t *programs,
+                           const struct lineup_setting *setting, struct error *error)
 {
     struct lineup *lineup = memory_zeroed(1, sizeof(*lineup));
     bool sound = true;
@@ -163,7 +192,7 @@ struct lineup *lineup_with(const struct lineup *old, const json_t *programs, uin
         ARRAY_PUSH(&lineup->seats, old->seats.items[i]);
     }
     for (size_t i = 0; sound && i < json_array_size(programs); i++) {
-        sound = add_program(lineup, old, json_array_get(programs, i), lcore_count, trunk, error);
+        sound = add_program(lineup, old, json_array_get(programs, i), setting, error);
         if (!sound)
             error_prefix(error, "programs[%zu]: ", i);
     }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "live/device/devices.h"
+#include "live/router/route_plan.h"
 #include "switch/switch.h"
 
 /* An engine has a slot for each id up to the highest that it holds. */
@@ -12,14 +14,22 @@
 
 struct seat {
     struct switch_tables *tables;
-    uint16_t *ethdevs; /* by port; NO_ETHDEV for a modelled link */
-    uint32_t lcore;    /* an index among the workers; it never changes */
+    struct route_plan *plan;
+    json_t *source;          /* by which the same program is known again; NULL in step */
+    struct device **devices; /* by port; NULL for a modelled link */
+    uint32_t lcore;          /* an index among the workers; it never changes */
 };
 
 struct lineup {
     ARRAY(struct seat) seats;
     struct map by_node;     /* to a seat's index */
     struct plugins plugins; /* from the command line: all that a program may name */
+};
+
+struct lineup_setting {
+    struct devices *devices;
+    uint32_t lcore_count;
+    bool is_in_step;
 };
 
 static inline const struct seat *lineup_find(const struct lineup *lineup, uint32_t node)
@@ -31,9 +41,9 @@ static inline const struct seat *lineup_find(const struct lineup *lineup, uint32
 
 /*
  * A lineup with these programs in place of their switches' old ones, sharing all else with `old`;
- * or NULL if any of them cannot run. `trunk` is the ethdev that no port may be bound to.
+ * or NULL if any of them cannot run. Either way it may have attached devices.
  */
-struct lineup *lineup_with(const struct lineup *old, const json_t *programs, uint32_t lcore_count,
-                           uint16_t trunk, struct error *error);
+struct lineup *lineup_with(const struct lineup *old, const json_t *programs,
+                           const struct lineup_setting *setting, struct error *error);
 /* Frees a lineup, less what it shares with `kept`, which may be NULL. */
 void lineup_free(struct lineup *lineup, const struct lineup *kept);

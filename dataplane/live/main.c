@@ -1,6 +1,7 @@
 /* railfab-switch: the poll-mode process. */
 #include <argp.h>
 #include <rte_launch.h>
+#include <sys/resource.h>
 
 #include "base/units.h"
 #include "live/agent.h"
@@ -9,6 +10,10 @@ const char *argp_program_version = "railfab-switch " RAILFAB_VERSION;
 
 enum {
     KEY_SOCKET = 256,
+    KEY_LISTEN,
+    KEY_CERTIFICATES,
+    KEY_NAME,
+    KEY_LIFETIME,
     KEY_SLOWDOWN,
     KEY_MBUFS,
     KEY_PLUGIN,
@@ -18,10 +23,11 @@ enum {
 };
 
 struct arguments {
-    const char *socket;
+    struct agent_doors doors;
     const char *trunk;
     const char *doorbell;
     double slowdown;
+    time_ps lifetime_ps;
     uint64_t mbufs;
     struct map mirrored;
     ARRAY(struct plugin) plugins;
@@ -32,17 +38,30 @@ static const struct argp_option options[] = {
     {"slowdown", KEY_SLOWDOWN, "N", 0, "Run N times slower than the ports' rates (1)", 1},
     {"mbufs", KEY_MBUFS, "N", 0, "The size of the mbuf pool (4,096, and 1,024 a device)", 1},
     {"plugin", KEY_PLUGIN, "PATH", 0, "Load a policy that programs may name; may be repeated", 1},
-    {0, 0, 0, 0, "For `railfab --live`, which keeps this process in step with its hosts:", 2},
-    {"trunk", KEY_TRUNK, "DEVICE", 0, "The memif that carries every host's link", 2},
-    {"doorbell", KEY_DOORBELL, "FILE", 0, "The file by which the two sides wake each other", 2},
-    {"mirror", KEY_MIRROR, "NODE", 0, "Copy what arrives at this switch, by id, to the trunk", 2},
+    {"lifetime", KEY_LIFETIME, "TIME", 0,
+     "Start fabric time, queues and counters afresh this often (26 days, the most)", 1},
+    {0, 0, 0, 0, "For a controller on another server, over TLS; give all three or none:", 2},
+    {"listen", KEY_LISTEN, "ADDRESS:PORT", 0, "Take programs here too", 2},
+    {"certificates", KEY_CERTIFICATES, "DIR", 0, "Holds authority.pem, NAME.pem and NAME.key", 2},
+    {"name", KEY_NAME, "NAME", 0, "This server's name in the scenario", 2},
+    {0, 0, 0, 0, "For `railfab --live`, which keeps this process in step with its hosts:", 3},
+    {"trunk", KEY_TRUNK, "DEVICE", 0, "The memif that carries every host's link", 3},
+    {"doorbell", KEY_DOORBELL, "FILE", 0, "The file by which the two sides wake each other", 3},
+    {"mirror", KEY_MIRROR, "NODE", 0, "Copy what arrives at this switch, by id, to the trunk", 3},
     {0},
 };
 
 static bool check_arguments(const struct arguments *arguments, struct error *error)
 {
-    if (!arguments->socket)
+    const struct agent_doors *doors = &arguments->doors;
+
+    if (!doors->socket_path)
         return BAD_INPUT(error, "--socket is required");
+    if (!doors->address != !doors->identity.folder || !doors->address != !doors->identity.name)
+        return BAD_INPUT(error, "--listen, --certificates and --name go together");
+    if (arguments->lifetime_ps < PS_PER_S || arguments->lifetime_ps > TIME_MAX ||
+        (arguments->trunk && arguments->lifetime_ps != TIME_MAX))
+        return BAD_INPUT(error, "--lifetime lies between 1s and 26 days, and is not for --trunk");
     if (!arguments->trunk != !arguments->doorbell ||
         (!arguments->trunk && arguments->mirrored.count))
         return BAD_INPUT(error, "--trunk and --doorbell go together, and --mirror needs both");
@@ -72,7 +91,15 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     bool good = true;
 
     if (key == KEY_SOCKET)
-        arguments->socket = text;
+        arguments->doors.socket_path = text;
+    else if (key == KEY_LISTEN)
+        arguments->doors.address = text;
+    else if (key == KEY_CERTIFICATES)
+        arguments->doors.identity.folder = text;
+    else if (key == KEY_NAME)
+        arguments->doors.identity.name = text;
+    else if (key == KEY_LIFETIME)
+        good = parse_time(text, &arguments->lifetime_ps, &error);
     else if (key == KEY_TRUNK)
         arguments->trunk = text;
     else if (key == KEY_DOORBELL)
@@ -132,15 +159,18 @@ static bool start_devices(const struct arguments *arguments, struct crew_options
 static bool forward(const struct arguments *arguments, struct rte_mempool *pool,
                     const cpu_set_t *cpus, struct error *error)
 {
-    struct crew_options crew_options = {
-        .slowdown = arguments->slowdown, .trunk = NO_ETHDEV, .mirrored = &arguments->mirrored};
+    struct crew_options crew_options = {.slowdown = arguments->slowdown,
+                                        .lifetime_ps = arguments->lifetime_ps,
+                                        .trunk = NO_ETHDEV,
+                                        .mirrored = &arguments->mirrored};
     struct agent *agent = NULL;
     struct crew crew;
 
     if (start_devices(arguments, &crew_options, pool, error)) {
-        crew_init(&crew, &crew_options, pool);
+        bool is_ready = crew_init(&crew, &crew_options, pool, error);
+
         crew.lineup->plugins = (struct plugins){arguments->plugins.items, arguments->plugins.count};
-        agent = agent_start(&crew, arguments->socket, cpus, warn, error);
+        agent = is_ready ? agent_start(&crew, &arguments->doors, cpus, warn, error) : NULL;
         if (agent) {
             rte_eal_mp_remote_launch(crew_work, &crew, CALL_MAIN);
             rte_eal_mp_wait_lcore();
@@ -170,9 +200,18 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments)
     return split > 0 ? split : 1;
 }
 
+/* Each interface takes two. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 int main(int argc, char **argv)
 {
-    struct arguments arguments = {.slowdown = 1};
+    struct arguments arguments = {.slowdown = 1, .lifetime_ps = TIME_MAX};
     int eal_argc = parse_arguments(argc, argv, &arguments);
     struct error error;
     struct error stop_error;
@@ -180,6 +219,7 @@ int main(int argc, char **argv)
 
     sched_getaffinity(0, sizeof(cpus), &cpus);
     agent_block_signals();
+    allow_many_files();
 
     struct rte_mempool *pool = eal_start(eal_argc, argv, (uint32_t)arguments.mbufs, &error);
     bool done = pool && forward(&arguments, pool, &cpus, &error);

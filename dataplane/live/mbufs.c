@@ -41,3 +41,28 @@ struct rte_mbuf *mbuf_copy_of_packet(const struct packet *packet, const struct l
         mbuf_edit(copy, packet, header);
     return copy;
 }
+
+struct rte_mbuf *mbuf_of_bytes(const uint8_t *frame, uint32_t length, struct rte_mempool *pool)
+{
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
+
+    if (!mbuf)
+        return NULL;
+
+    char *bytes = rte_pktmbuf_append(mbuf, (uint16_t)RTE_MAX(length, (uint32_t)FRAME_MIN_BYTES));
+
+    memset(bytes, 0, FRAME_MIN_BYTES);
+    memcpy(bytes, frame, length);
+    return mbuf;
+}
+
+void mbuf_add_tag(struct rte_mbuf *mbuf, uint16_t type, uint16_t tag)
+{
+    const size_t address_bytes = (size_t)2 * MAC_BYTES;
+    uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *) - VLAN_TAG_BYTES;
+
+    rte_pktmbuf_prepend(mbuf, VLAN_TAG_BYTES);
+    memmove(frame, frame + VLAN_TAG_BYTES, address_bytes);
+    store_be16(frame + address_bytes, type);
+    store_be16(frame + address_bytes + 2, tag);
+}

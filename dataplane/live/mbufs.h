@@ -32,6 +32,21 @@ void mbuf_release(void *buffer);
 struct rte_mbuf *mbuf_copy_of_packet(const struct packet *packet, const struct link_header *header,
                                      struct rte_mempool *pool);
 
+/* A new mbuf with this frame, padded to the shortest; NULL with none to be had. */
+struct rte_mbuf *mbuf_of_bytes(const uint8_t *frame, uint32_t length, struct rte_mempool *pool);
+void mbuf_add_tag(struct rte_mbuf *mbuf, uint16_t type, uint16_t tag);
+
+/* These two are for a packet that is PACKET_BUFFERED. */
+static inline const uint8_t *packet_bytes(const struct packet *packet)
+{
+    return rte_pktmbuf_mtod((const struct rte_mbuf *)packet->buffer, const uint8_t *);
+}
+
+static inline uint32_t packet_bytes_at_hand(const struct packet *packet)
+{
+    return RTE_MIN(((const struct rte_mbuf *)packet->buffer)->data_len, (uint16_t)FRAME_ROOM_BYTES);
+}
+
 /* Takes over an mbuf, and gives it a packet. */
 static inline struct packet *mbuf_to_packet(struct rte_mbuf *mbuf, struct packet_pool *packets,
                                             struct pool_gauge *gauge)

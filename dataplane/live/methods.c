@@ -1,92 +1,257 @@
 #include "live/methods.h"
 
-#include "live/crew.h"
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "live/device/link_watch.h"
+#include "live/reports.h"
+
+static struct lineup *lineup_of(struct crew *crew, const json_t *params, struct error *error)
+{
+    const json_t *programs = json_object_get(params, "programs");
+    struct lineup_setting setting = {&crew->devices, crew->lcore_count,
+                                     crew->options.trunk != NO_ETHDEV};
+
+    if (json_is_array(programs))
+        return lineup_with(crew->lineup, programs, &setting, error);
+    error_set(error, ERROR_BAD_INPUT, "\"programs\" must be a list of programs");
+    return NULL;
+}
 
 static json_t *install(void *context, const json_t *params, struct error *error)
 {
-    struct crew *crew = context;
-    const json_t *programs = json_object_get(params, "programs");
+    struct service *service = context;
+    struct crew *crew = service->crew;
+    struct lineup *lineup = lineup_of(crew, params, error);
 
-    if (!json_is_array(programs)) {
-        error_set(error, ERROR_BAD_INPUT, "\"programs\" must be a list of programs");
-        return NULL;
-    }
-
-    struct lineup *lineup =
-        lineup_with(crew->lineup, programs, crew->lcore_count, crew->options.trunk, error);
-
-    if (!lineup)
-        return NULL;
-    crew_install(crew, lineup);
-    return json_pack("{sI}", "installed", (json_int_t)json_array_size(programs));
+    if (lineup)
+        crew_install(crew, lineup);
+    devices_follow(&crew->devices, crew->lineup);
+    link_watch_renew(service->links);
+    return lineup ? json_pack("{sI}", "installed",
+                              (json_int_t)json_array_size(json_object_get(params, "programs")))
+                  : NULL;
 }
 
-static json_t *switch_json(const struct seat *seat, const struct switch_reading *reading)
+static json_t *check(void *context, const json_t *params, struct error *error)
 {
-    const struct switch_tables *tables = seat->tables;
-    json_t *json = json_pack("{ss si si ss ss*}", "name", tables->program->name, "node",
-                             (int)tables->program->node, "lcore", (int)seat->lcore, "policy",
-                             tables->program->policy, "fault", reading->fault);
+    struct crew *crew = ((struct service *)context)->crew;
+    struct lineup *lineup = lineup_of(crew, params, error);
+    json_t *result = lineup ? json_object() : NULL;
 
-    json_object_update_new(json, switch_counters_to_json(&reading->counters, tables->policy));
+    if (lineup)
+        lineup_free(lineup, crew->lineup);
+    devices_follow(&crew->devices, crew->lineup);
+    return result;
+}
+
+static bool read_number(const json_t *params, const char *name, uint64_t most, uint64_t *number,
+                        struct error *error)
+{
+    const json_t *json = json_object_get(params, name);
+
+    *number = (uint64_t)json_integer_value(json);
+    return (json_is_integer(json) && *number <= most) ||
+           BAD_INPUT(error, "\"%s\" must be a whole number from 0 to %" PRIu64, name, most);
+}
+
+static const struct seat *named_seat(const struct crew *crew, const json_t *params,
+                                     struct error *error)
+{
+    uint64_t node = 0;
+    const struct seat *seat = read_number(params, "node", LINEUP_MAX_NODE_ID, &node, error)
+                                  ? lineup_find(crew->lineup, (uint32_t)node)
+                                  : NULL;
+
+    if (!seat)
+        error_set(error, ERROR_BAD_INPUT, "\"node\" is not the id of a switch in this process");
+    return seat;
+}
+
+/* Reads the switch that `node` names, or all. The readout keeps only its lateness. */
+static json_t *read_switches(struct crew *crew, const json_t *params, struct readout *readout,
+                             void (*report)(json_t *, const struct switch_reading *),
+                             struct error *error)
+{
+    bool is_named = json_object_get(params, "node");
+    const struct seat *seat = is_named ? named_seat(crew, params, error) : NULL;
+
+    if (is_named && !seat)
+        return NULL;
+
+    json_t *list = json_array();
+
+    readout->node = seat ? seat->tables->program->node : ALL_NODES;
+    readout_take(readout, crew);
+    for (size_t i = 0; i < readout->switch_count; i++) {
+        if (!readout->switches[i].seat)
+            continue;
+
+        const struct program *program = readout->switches[i].seat->tables->program;
+        json_t *json = json_pack("{ss si}", "name", program->name, "node", (int)program->node);
+
+        report(json, &readout->switches[i]);
+        json_array_append_new(list, json);
+    }
+    readout_free(readout);
+    return json_pack("{so}", "switches", list);
+}
+
+static json_t *get_status(void *context, const json_t *params, struct error *error)
+{
+    struct service *service = context;
+    json_t *json = read_switches(service->crew, params, &(struct readout){.parts = READ_LINKS},
+                                 report_status, error);
+
+    if (json)
+        json_object_update_new(json, json_pack("{so si}", "instance",
+                                               json_sprintf("%016" PRIx64, service->instance),
+                                               "pid", (int)getpid()));
     return json;
-}
-
-static json_t *device_json(uint16_t ethdev, const struct device_counters *counters)
-{
-    char name[RTE_ETH_NAME_MAX_LEN] = "";
-    struct rte_eth_stats stats = {0};
-
-    rte_eth_dev_get_name_by_port(ethdev, name);
-    if (rte_eth_stats_get(ethdev, &stats) != 0)
-        stats = (struct rte_eth_stats){0};
-    return json_pack(
-        "{ss sb sI sI sI sI sI}", "name", name, "up", ethdev_is_up(ethdev), "rx_packets",
-        (json_int_t)stats.ipackets, "tx_packets", (json_int_t)stats.opackets, "rx_missed",
-        (json_int_t)(stats.imissed + stats.ierrors), "rx_unbound", (json_int_t)counters->rx_unbound,
-        "tx_refused", (json_int_t)counters->tx_refused);
-}
-
-static json_t *readout_json(const struct crew *crew, const struct readout *readout)
-{
-    json_t *switches = json_array();
-    json_t *devices = json_array();
-    int64_t late_ns = 0;
-    for (size_t i = 0; i < crew->lineup->seats.count; i++)
-        if (readout->switches[i].counters.ports)
-            json_array_append_new(
-                switches, switch_json(&crew->lineup->seats.items[i], &readout->switches[i]));
-    for (uint16_t ethdev = ethdev_from(0); ethdev != NO_ETHDEV; ethdev = ethdev_from(ethdev + 1)) {
-        json_array_append_new(devices, device_json(ethdev, &readout->devices[ethdev]));
-    }
-    for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++)
-        late_ns = RTE_MAX(late_ns, readout->max_late_ns[lcore]);
-    return json_pack("{so so sf}", "switches", switches, "devices", devices, "max_late_us",
-                     (double)late_ns / 1000);
 }
 
 static json_t *get_counters(void *context, const json_t *params, struct error *error)
 {
-    struct crew *crew = context;
-    const json_t *node = json_object_get(params, "node");
-    json_int_t id = json_integer_value(node);
-    struct readout readout = {.node = node ? (uint32_t)id : UINT32_MAX, .with_ports = true};
+    struct crew *crew = ((struct service *)context)->crew;
+    struct readout readout = {.parts = READ_LINKS | READ_PORTS};
+    json_t *json = read_switches(crew, params, &readout, report_counters, error);
+    int64_t late_ns = 0;
 
-    if (node && (!json_is_integer(node) || id != readout.node ||
-                 !lineup_find(crew->lineup, readout.node))) {
-        error_set(error, ERROR_BAD_INPUT, "\"node\" is not the id of a switch in this process");
+    if (!json)
         return NULL;
-    }
-    crew_read(crew, &readout);
 
-    json_t *json = readout_json(crew, &readout);
+    json_t *devices = json_array();
 
-    readout_free(&readout, crew);
+    for (size_t i = 0; i < crew->devices.all.count; i++)
+        json_array_append_new(devices, device_counters_to_json(crew->devices.all.items[i]));
+    for (uint32_t lcore = 0; lcore < crew->lcore_count; lcore++)
+        late_ns = RTE_MAX(late_ns, readout.max_late_ns[lcore]);
+    json_object_set_new(json, "devices", devices);
+    json_object_set_new(json, "max_late_us", json_real((double)late_ns / 1000));
     return json;
 }
 
+static json_t *get_routes(void *context, const json_t *params, struct error *error)
+{
+    return read_switches(((struct service *)context)->crew, params,
+                         &(struct readout){.parts = READ_LINKS | READ_NEIGHBOURS}, report_routes,
+                         error);
+}
+
+static bool can_watch(const struct crew *crew, struct error *error)
+{
+    return crew->options.trunk == NO_ETHDEV ||
+           BAD_INPUT(error, "a process that runs in step has no flows or captures to show");
+}
+
+static json_t *get_flows(void *context, const json_t *params, struct error *error)
+{
+    struct crew *crew = ((struct service *)context)->crew;
+
+    return can_watch(crew, error)
+               ? read_switches(crew, params, &(struct readout){.parts = READ_FLOWS}, report_flows,
+                               error)
+               : NULL;
+}
+
+/* At most one switch does the errand. */
+struct capture_errand {
+    bool (*try_at)(struct router *router, struct capture_errand *errand);
+    uint64_t id;
+    uint32_t node;
+    struct port_capture capture;
+    bool is_done;
+};
+
+static void run_errand(struct worker *worker, void *context)
+{
+    struct capture_errand *errand = context;
+
+    for (size_t node = 0; node < worker->switches.count; node++) {
+        struct router *router = worker->switches.items[node].router;
+
+        if (router && errand->try_at(router, errand))
+            errand->is_done = true;
+    }
+}
+
+static bool try_start(struct router *router, struct capture_errand *errand)
+{
+    return router->plan->program->node == errand->node &&
+           watch_start_capture(router, &errand->capture);
+}
+
+static bool try_read(struct router *router, struct capture_errand *errand)
+{
+    return watch_read_capture(router, errand->id, &errand->capture);
+}
+
+static bool try_stop(struct router *router, struct capture_errand *errand)
+{
+    return watch_stop_capture(router, errand->id);
+}
+
+static json_t *start_capture(void *context, const json_t *params, struct error *error)
+{
+    struct service *service = context;
+    const struct seat *seat =
+        can_watch(service->crew, error) ? named_seat(service->crew, params, error) : NULL;
+    uint64_t port = 0;
+    uint64_t snap_bytes = UINT16_MAX;
+
+    if (!seat ||
+        !read_number(params, "port", seat->tables->program->ports.count - 1, &port, error) ||
+        (json_object_get(params, "snap_bytes") &&
+         !read_number(params, "snap_bytes", UINT32_MAX, &snap_bytes, error)))
+        return NULL;
+
+    struct capture_errand errand = {
+        .try_at = try_start,
+        .node = seat->tables->program->node,
+        .capture = {.id = ++service->captures_started,
+                    .port = (uint16_t)port,
+                    .snap_bytes = snap_bytes ? (uint32_t)snap_bytes : UINT16_MAX},
+    };
+
+    crew_visit(service->crew, run_errand, &errand);
+    if (errand.is_done)
+        return json_pack("{sI}", "capture", (json_int_t)errand.capture.id);
+    error_set(error, ERROR_FAILED, "the switch has %d captures already", WATCH_MAX_CAPTURES);
+    return NULL;
+}
+
+static bool reach_capture(struct service *service, const json_t *params,
+                          struct capture_errand *errand, struct error *error)
+{
+    if (!read_number(params, "capture", INT64_MAX, &errand->id, error))
+        return false;
+    crew_visit(service->crew, run_errand, errand);
+    return errand->is_done ||
+           BAD_INPUT(error, "there is no capture %" PRIu64 "; one that is not read for %d s ends",
+                     errand->id, WATCH_PATIENCE_S);
+}
+
+static json_t *read_capture(void *context, const json_t *params, struct error *error)
+{
+    struct capture_errand errand = {.try_at = try_read};
+    json_t *json =
+        reach_capture(context, params, &errand, error) ? report_capture(&errand.capture) : NULL;
+
+    captured_frames_free(&errand.capture.frames);
+    return json;
+}
+
+static json_t *stop_capture(void *context, const json_t *params, struct error *error)
+{
+    struct capture_errand errand = {.try_at = try_stop};
+
+    return reach_capture(context, params, &errand, error) ? json_object() : NULL;
+}
+
 const struct rpc_method switch_methods[] = {
-    {"program.install", install},
-    {"counters.get", get_counters},
-    {0},
+    {"program.install", install},     {"program.check", check},
+    {"status.get", get_status},       {"counters.get", get_counters},
+    {"routes.get", get_routes},       {"flows.get", get_flows},
+    {"capture.start", start_capture}, {"capture.read", read_capture},
+    {"capture.stop", stop_capture},   {0},
 };

@@ -1,51 +1,113 @@
-#include "live/worker.h"
+#include "live/router/router.h"
+
+static void start_engine(struct worker *worker, struct engine_hooks hooks)
+{
+    engine_init(&worker->engine, 0, &hooks);
+    worker->engine.out.pool.free_buffer = mbuf_release;
+}
 
 void worker_init(struct worker *worker, struct crew *crew, uint32_t index)
 {
     uint32_t count = crew->lcore_count;
 
     *worker = (struct worker){.crew = crew, .index = index, .next_elsewhere = TIME_NEVER};
-    engine_init(&worker->engine, 0, &(struct engine_hooks){.context = worker});
-    worker->engine.out.pool.free_buffer = mbuf_release;
+    start_engine(worker, (struct engine_hooks){.context = worker});
     worker->gauge.pool = crew->pool;
     worker->lcores = memory_zeroed(count, sizeof(*worker->lcores));
     for (uint32_t other = 0; other < count; other++) {
         worker->lcores[other].out = crew->rings[index * count + other];
         worker->lcores[other].in = crew->rings[other * count + index];
     }
-    for (uint16_t ethdev = 0; ethdev < RTE_MAX_ETHPORTS; ethdev++)
-        worker->devices[ethdev].tx.ethdev = ethdev;
 }
 
-void worker_free(struct worker *worker)
+static void free_switches(struct worker *worker)
 {
     for (size_t node = 0; node < worker->switches.count; node++) {
+        router_free(worker->switches.items[node].router);
         switch_free(worker->switches.items[node].sw);
         free(worker->switches.items[node].ports);
         free(worker->switches.items[node].links);
     }
-    for (struct device *device = worker->devices; device < worker->devices + RTE_MAX_ETHPORTS;
-         device++) {
-        rte_pktmbuf_free_bulk(device->held + device->held_first, device->held_count);
-        tx_queue_free(&device->tx);
-        map_free(&device->vlans);
-        free(device->ports.items);
-    }
+    worker->switches.count = 0;
+    engine_free(&worker->engine);
+}
+
+void worker_free(struct worker *worker)
+{
     for (uint32_t other = 0; other < worker->crew->lcore_count; other++)
         crossing_pair_free(&worker->lcores[other]);
     trunk_free(&worker->trunk);
-    engine_free(&worker->engine);
+    free_switches(worker);
     free(worker->switches.items);
     free(worker->polled.items);
     free(worker->lcores);
 }
 
+static enum link_state link_state_of(const struct live_port *port,
+                                     const struct program_port *wanted)
+{
+    if (wanted->disabled)
+        return LINK_DISABLED;
+    if (!port->device)
+        return port->has_peer ? LINK_UP : LINK_NO_PEER;
+    if (!port->device->up)
+        return LINK_NO_CARRIER;
+    return !wanted->hello_ps || port->hello.is_heard ? LINK_UP : LINK_NO_HELLO;
+}
+
+/* The far end of a port that is being disabled need not wait for its hellos to be missed. */
+static void tell_router(struct live_port *port, const struct program_port *wanted, time_ps now)
+{
+    if (port->state != LINK_UP)
+        neighbours_forget_port(port->router, port->number);
+    if (port->state > LINK_NO_HELLO)
+        port->hello = (struct hello_state){0};
+    if (port->state == LINK_DISABLED && wanted->hello_ps)
+        hello_send(port->router, port);
+    router_wake(port->router, now);
+}
+
+void worker_judge_link(struct worker *worker, struct live_port *port, time_ps now)
+{
+    const struct hosted_switch *hosted = &worker->switches.items[port->node];
+    const struct program_port *wanted = &hosted->tables->program->ports.items[port->number];
+    enum link_state state = link_state_of(port, wanted);
+
+    switch_limit_mtu(hosted->sw, port->number, port->device ? port->device->mtu : 0);
+    if (state == port->state)
+        return;
+    port->state = state;
+    switch_set_link(hosted->sw, port->number, state == LINK_UP, now);
+    if (port->router)
+        tell_router(port, wanted, now);
+}
+
+void worker_judge_device(struct worker *worker, struct device *device)
+{
+    device->resting = device->must_connect && !device->up;
+    if (!device->up)
+        device_drop_unsent(device);
+    for (size_t i = 0; i < device->ports.count; i++)
+        worker_judge_link(worker, device->ports.items[i], worker->engine.now);
+}
+
+static void start_polling(struct worker *worker, struct device *device)
+{
+    ARRAY_PUSH(&worker->polled, device);
+    if (device->interface && !device->wakes_lcore)
+        device->wakes_lcore =
+            alarm_watch(&worker->crew->alarms[worker->index], interface_socket(device->interface));
+    device->resting = device->must_connect && !device->up;
+    worker->has_interfaces |= device->interface != NULL;
+    worker->must_poll |= !device->wakes_lcore;
+}
+
 static void bind_device(struct worker *worker, struct live_port *port)
 {
-    struct device *device = &worker->devices[port->index];
+    struct device *device = port->device;
 
     if (device->ports.count == 0)
-        ARRAY_PUSH(&worker->polled, device);
+        start_polling(worker, device);
     if (port->header.vlan)
         *map_slot(&device->vlans, port->header.vlan) = device->ports.count;
     else
@@ -53,24 +115,22 @@ static void bind_device(struct worker *worker, struct live_port *port)
     ARRAY_PUSH(&device->ports, port);
 }
 
-/* Says where a port leads, and whether that is anywhere. */
-static bool wire_port(struct worker *worker, const struct seat *seat, struct live_port *port,
+/* Says where a port leads. */
+static void wire_port(struct worker *worker, const struct seat *seat, struct live_port *port,
                       struct link_end *link)
 {
     const struct program_port *wanted = &seat->tables->program->ports.items[port->number];
     const struct seat *peer = lineup_find(worker->lineup, wanted->peer_node);
 
-    port->header = port_header_out(wanted);
-    port->latency_ps = seat->tables->program->latency_ps;
-    port->credit_bytes = 0;
     port->outlet = OUTLET_NONE;
     *link = (struct link_end){wanted->delay_ps, wanted->peer_node, wanted->peer_port};
-    if (seat->ethdevs[port->number] != NO_ETHDEV) {
+    if (port->device) {
         port->outlet = OUTLET_DEVICE;
-        port->index = seat->ethdevs[port->number];
         link->node = NODE_OUTSIDE;
         bind_device(worker, port);
-    } else if (peer && peer->lcore == worker->index) {
+        return;
+    }
+    if (peer && peer->lcore == worker->index) {
         worker->engine.window_ps = time_min(worker->engine.window_ps,
                                             engine_window_of(wanted->rate_bps, wanted->delay_ps));
     } else if (peer) {
@@ -79,7 +139,25 @@ static bool wire_port(struct worker *worker, const struct seat *seat, struct liv
     } else if (worker->crew->options.trunk != NO_ETHDEV) {
         port->outlet = OUTLET_TRUNK;
     }
-    return peer || port->outlet != OUTLET_NONE;
+    port->has_peer = peer ? !peer->tables->program->ports.items[wanted->peer_port].disabled
+                          : port->outlet == OUTLET_TRUNK;
+}
+
+static void configure_port(struct live_port *port, const struct seat *seat, struct router *router)
+{
+    const struct program_port *wanted = &seat->tables->program->ports.items[port->number];
+    struct device *device = seat->devices[port->number];
+
+    if (port->device && (port->device != device || port->header.vlan != wanted->vlan)) {
+        neighbours_forget_port(router, port->number);
+        port->hello = (struct hello_state){0};
+    }
+    port->header = port_header_out(wanted);
+    port->asks_neighbours = program_port_asks_neighbours(wanted);
+    port->device = device;
+    port->router = router;
+    port->latency_ps = seat->tables->program->latency_ps;
+    port->credit_bytes = 0;
 }
 
 static struct hosted_switch *host_switch(struct worker *worker, const struct switch_tables *tables)
@@ -98,6 +176,8 @@ static struct hosted_switch *host_switch(struct worker *worker, const struct swi
         for (size_t port = 0; port < program->ports.count; port++)
             hosted->ports[port] = (struct live_port){
                 .node = program->node, .number = (uint16_t)port, .last_arrival = -1};
+        if (worker->crew->options.trunk == NO_ETHDEV)
+            hosted->router = router_new(worker, hosted->sw, hosted->ports);
     } else if (hosted->tables != tables) {
         switch_take(hosted->sw, tables, worker->engine.now);
     }
@@ -111,19 +191,25 @@ static void take_seat(struct worker *worker, const struct seat *seat)
     const struct map *mirrored = worker->crew->options.mirrored;
     struct hosted_switch *hosted = host_switch(worker, seat->tables);
 
-    for (size_t port = 0; port < program->ports.count; port++)
-        switch_set_link(hosted->sw, (uint16_t)port,
-                        wire_port(worker, seat, &hosted->ports[port], &hosted->links[port]),
-                        worker->engine.now);
+    if (hosted->router)
+        hosted->router->plan = seat->plan;
+    for (size_t port = 0; port < program->ports.count; port++) {
+        configure_port(&hosted->ports[port], seat, hosted->router);
+        wire_port(worker, seat, &hosted->ports[port], &hosted->links[port]);
+    }
     worker->engine.seed = program->seed;
     engine_attach(&worker->engine, program->node,
                   &(struct engine_node){
-                      .step = switch_step,
-                      .state = hosted->sw,
+                      .step = hosted->router ? router_step : switch_step,
+                      .state = hosted->router ? (void *)hosted->router : hosted->sw,
                       .links = hosted->links,
                       .latency_ps = program->latency_ps,
                       .tapped = mirrored && map_find(mirrored, program->node),
                   });
+    for (size_t port = 0; port < program->ports.count; port++)
+        worker_judge_link(worker, &hosted->ports[port], worker->engine.now);
+    if (hosted->router)
+        router_wake(hosted->router, worker->engine.now);
 }
 
 static void take_lineup(struct worker *worker, const struct lineup *lineup)
@@ -134,6 +220,7 @@ static void take_lineup(struct worker *worker, const struct lineup *lineup)
         map_free(&worker->polled.items[i]->vlans);
     }
     worker->polled.count = 0;
+    worker->has_interfaces = worker->must_poll = false;
     worker->lineup = lineup;
     worker->engine.window_ps = WINDOW_MAX_PS;
     for (size_t i = 0; i < lineup->seats.count; i++)
@@ -141,25 +228,13 @@ static void take_lineup(struct worker *worker, const struct lineup *lineup)
             take_seat(worker, &lineup->seats.items[i]);
 }
 
-static void read_out(const struct worker *worker, struct readout *readout)
+void worker_start_afresh(struct worker *worker)
 {
-    for (size_t i = 0; i < worker->lineup->seats.count; i++) {
-        const struct seat *seat = &worker->lineup->seats.items[i];
-        uint32_t node = seat->tables->program->node;
+    struct engine_hooks hooks = worker->engine.hooks;
 
-        if (seat->lcore != worker->index || (readout->node != UINT32_MAX && readout->node != node))
-            continue;
-
-        const struct fabric_switch *sw = worker->switches.items[node].sw;
-
-        readout->switches[i].fault = switch_fault(sw);
-        readout->switches[i].counters.totals = *switch_totals(sw);
-        if (readout->with_ports)
-            switch_read_counters(sw, worker->engine.now, &readout->switches[i].counters);
-    }
-    for (size_t i = 0; i < worker->polled.count; i++)
-        readout->devices[worker->polled.items[i]->tx.ethdev] = worker->polled.items[i]->counters;
-    readout->max_late_ns[worker->index] = worker->max_late_ns;
+    free_switches(worker);
+    start_engine(worker, hooks);
+    take_lineup(worker, worker->lineup);
 }
 
 bool worker_obey(struct worker *worker)
@@ -171,10 +246,10 @@ bool worker_obey(struct worker *worker)
         worker->serial = orders->serial;
         if (!orders->lineup)
             return false;
-        if (!orders->readout || !worker->lineup)
+        if (orders->lineup != worker->lineup)
             take_lineup(worker, orders->lineup);
-        if (orders->readout)
-            read_out(worker, orders->readout);
+        if (orders->errand)
+            orders->errand(worker, orders->context);
     }
     rte_rcu_qsbr_quiescent(worker->crew->readers, worker->index);
     return true;

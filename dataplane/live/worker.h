@@ -14,35 +14,46 @@ enum outlet {
     OUTLET_TRUNK,
 };
 
+/* Hellos go on in the first two. */
+enum link_state {
+    LINK_UP,
+    LINK_NO_HELLO,
+    LINK_NO_CARRIER,
+    LINK_NO_PEER, /* the far end of a modelled link is missing or disabled */
+    LINK_DISABLED,
+};
+
+struct hello_state {
+    time_ps due_at;
+    time_ps silent_at; /* when the peer will have missed too many */
+    bool hears;
+    bool is_heard;
+};
+
 struct live_port {
     struct link_header header; /* on the way out */
     uint8_t outlet;
-    uint16_t index; /* of the ethdev or the lcore */
+    uint8_t state;
+    bool asks_neighbours;
+    bool has_peer;
+    uint16_t index; /* of the lcore */
     uint16_t number;
     uint32_t node;
+    struct device *device; /* NULL for a modelled link */
+    struct router *router; /* NULL in step */
     /* On the wall clock: how much more may come in before the switch must be asked for room. */
     uint64_t credit_bytes;
     time_ps last_arrival; /* at the switch, so with its latency */
     time_ps latency_ps;
+    struct hello_state hello;
 };
 
 struct hosted_switch {
     struct fabric_switch *sw;
+    struct router *router; /* NULL in step */
     const struct switch_tables *tables;
     struct live_port *ports;
     struct link_end *links;
-};
-
-struct device {
-    struct tx_queue tx;
-    struct live_port *untagged; /* the port with no VLAN, or else the only one; may be NULL */
-    struct map vlans;           /* to an index in `ports` */
-    ARRAY(struct live_port *) ports;
-    /* Received, and held back until their port has room. */
-    struct rte_mbuf *held[BURST_FRAMES];
-    uint16_t held_first;
-    uint16_t held_count;
-    struct device_counters counters;
 };
 
 struct worker {
@@ -52,8 +63,9 @@ struct worker {
     uint64_t serial; /* of the last orders carried out */
     const struct lineup *lineup;
     ARRAY(struct hosted_switch) switches; /* by node id; `sw` is NULL for those not here */
-    struct device devices[RTE_MAX_ETHPORTS];
     ARRAY(struct device *) polled;
+    bool has_interfaces;
+    bool must_poll; /* a device cannot wake it */
     struct crossing_pair *lcores;
     struct trunk trunk;
     struct pool_gauge gauge;
@@ -65,6 +77,19 @@ void worker_init(struct worker *worker, struct crew *crew, uint32_t index);
 void worker_free(struct worker *worker);
 /* Carries out any new orders, between polls. False once they are to stop. */
 bool worker_obey(struct worker *worker);
+
+/* Makes its switches anew at time 0. All that they held and had counted is lost. */
+void worker_start_afresh(struct worker *worker);
+
+/* Takes a port up or down, by all that is now known of its link. */
+void worker_judge_link(struct worker *worker, struct live_port *port, time_ps now);
+/* The same for each port of a device, whose link or MTU may have changed. */
+void worker_judge_device(struct worker *worker, struct device *device);
+
+/* On the wall clock, each takes over what is to leave by a bound port. */
+void worker_send_to_device(struct worker *worker, const struct live_port *port,
+                           struct packet *packet);
+void worker_send_frame(const struct live_port *port, struct rte_mbuf *mbuf);
 
 /* The two ways to keep time. Each returns when ordered to stop. */
 void worker_follow_wall_clock(struct worker *worker);

@@ -4,16 +4,22 @@
  * saves up credit, and frames stay in their device while a lossless port has no room for them.
  */
 #include <rte_cycles.h>
+#include <sys/prctl.h>
 
-#include "base/clock.h"
-#include "live/worker.h"
+#include "live/router/router.h"
 
 /* The most wall time for which overdue work is made up at once. */
 #define CATCH_UP_NS 250000
+/* Hosts behind interfaces run on the same cores, and each of their turns would slow every link. */
+#define CATCH_UP_AMONG_HOSTS_NS 20000000
 /* Frames that a device may refuse for now before further ones are dropped. */
 #define MAX_UNSENT_FRAMES 1024
-#define IDLE_BEFORE_SLEEP_NS 200000
-#define MAX_SLEEP_NS 1000000
+#define IDLE_BEFORE_NAP_NS 200000
+#define MAX_NAP_NS 1000000
+/* About what it costs to sleep and be woken. */
+#define IDLE_BEFORE_SLEEP_NS 20000
+#define MAX_SLEEP_NS 1000000000
+#define TIMER_SLACK_NS 1000
 
 struct wall_clock {
     uint64_t start_cycles;
@@ -21,6 +27,7 @@ struct wall_clock {
     double ps_per_ns; /* fabric time for wall time */
     time_ps slipped;
     time_ps catch_up_ps;
+    time_ps catch_up_among_hosts_ps;
     time_ps last_busy;
 };
 
@@ -30,24 +37,48 @@ struct poll {
     time_ps end;
 };
 
-static void send_to_device(struct worker *worker, const struct live_port *port,
-                           struct packet *packet)
+static inline __attribute__((always_inline)) void send_frame(const struct live_port *port,
+                                                             struct rte_mbuf *mbuf)
 {
-    struct device *device = &worker->devices[port->index];
+    struct device *device = port->device;
 
-    /* A pause frame has no tag, unless that is the only way to tell whose it is. */
-    if (packet->kind == PACKET_PAUSE && port->header.vlan && device->ports.count > 1)
-        packet->flags |= PACKET_TAGGED;
-
-    struct rte_mbuf *mbuf =
-        mbuf_from_packet(packet, &port->header, &worker->engine.out.pool, worker->crew->pool);
-
-    if (mbuf && (device->tx.frames.count < MAX_UNSENT_FRAMES || tx_queue_flush(&device->tx) > 0)) {
+    if (mbuf && port->router->watch)
+        watch_sent_frame(port->router, port->number, mbuf);
+    if (device->tx.frames.count >= (device->interface ? 2 * BURST_FRAMES : MAX_UNSENT_FRAMES))
+        device_flush(device);
+    if (mbuf && device->tx.frames.count < MAX_UNSENT_FRAMES) {
         ARRAY_PUSH(&device->tx.frames, mbuf);
     } else {
-        device->counters.tx_refused++;
+        device->tx_refused++;
         rte_pktmbuf_free(mbuf);
     }
+}
+
+void worker_send_frame(const struct live_port *port, struct rte_mbuf *mbuf)
+{
+    send_frame(port, mbuf);
+}
+
+static inline __attribute__((always_inline)) void send_packet(struct worker *worker,
+                                                              const struct live_port *port,
+                                                              struct packet *packet,
+                                                              const struct link_header *header)
+{
+    /* A pause frame has no tag, unless that is the only way to tell whose it is. */
+    if (packet->kind == PACKET_PAUSE && header->vlan && port->device->ports.count > 1)
+        packet->flags |= PACKET_TAGGED;
+    send_frame(port,
+               mbuf_from_packet(packet, header, &worker->engine.out.pool, worker->crew->pool));
+}
+
+void worker_send_to_device(struct worker *worker, const struct live_port *port,
+                           struct packet *packet)
+{
+    struct link_header header = port->header;
+
+    if (!port->asks_neighbours || packet->kind > PACKET_IPV6 ||
+        neighbours_address(port->router, packet, &header.destination))
+        send_packet(worker, port, packet, &header);
 }
 
 static void export_packets(void *context, uint32_t node, const struct timed_packet *packets,
@@ -60,8 +91,10 @@ static void export_packets(void *context, uint32_t node, const struct timed_pack
         struct packet *packet = packets[i].packet;
         const struct live_port *port = &hosted->ports[packet->port];
 
-        if (port->outlet == OUTLET_DEVICE)
-            send_to_device(worker, port, packet);
+        if (port->outlet == OUTLET_DEVICE && !port->asks_neighbours)
+            send_packet(worker, port, packet, &port->header);
+        else if (port->outlet == OUTLET_DEVICE)
+            worker_send_to_device(worker, port, packet);
         else if (port->outlet == OUTLET_LCORE)
             worker_send_across(worker, port, &hosted->links[packet->port], packet,
                                time_max(packets[i].time - worker->engine.now, 0));
@@ -111,7 +144,7 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
 {
     if (device->held_count == 0) {
         device->held_first = 0;
-        device->held_count = rte_eth_rx_burst(device->tx.ethdev, 0, device->held, BURST_FRAMES);
+        device->held_count = device_receive(device);
         if (device->held_count == 0)
             return false;
     }
@@ -127,8 +160,8 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
             device->vlans.count ? port_by_vlan(device, mbuf) : device->untagged;
         time_ps time = poll->start + gap * taken;
 
-        if (!port) {
-            device->counters.rx_unbound++;
+        if (!port || port->state == LINK_DISABLED) {
+            device->rx_unbound++;
             rte_pktmbuf_free(mbuf);
             continue;
         }
@@ -169,11 +202,12 @@ static time_ps read_clock(struct wall_clock *clock, struct worker *worker, time_
     time_ps now = (time_ps)(cycles * clock->ps_per_cycle) - clock->slipped;
     time_ps overdue = now - time_min(next, now);
     int64_t late_ns = (int64_t)((double)overdue / clock->ps_per_ns);
+    time_ps catch_up = worker->has_interfaces ? clock->catch_up_among_hosts_ps : clock->catch_up_ps;
 
     worker->max_late_ns = RTE_MAX(worker->max_late_ns, late_ns);
-    if (overdue > clock->catch_up_ps) {
-        clock->slipped += overdue - clock->catch_up_ps;
-        now -= overdue - clock->catch_up_ps;
+    if (overdue > catch_up) {
+        clock->slipped += overdue - catch_up;
+        now -= overdue - catch_up;
     }
     return time_max(now, worker->engine.now);
 }
@@ -193,50 +227,118 @@ static bool take_in(struct worker *worker, const struct poll *poll)
     return busy;
 }
 
+static bool send_across(struct worker *worker, uint32_t other)
+{
+    struct alarm *alarm = &worker->crew->alarms[other];
+
+    if (!crossing_flush(&worker->lcores[other]))
+        return false;
+    if (atomic_exchange(&alarm->sleeping, false))
+        alarm_ring(alarm);
+    return true;
+}
+
 static bool send_out(struct worker *worker)
 {
     bool busy = false;
 
     for (size_t i = 0; i < worker->polled.count; i++)
-        busy |= tx_queue_flush(&worker->polled.items[i]->tx) > 0;
+        busy |= device_flush(worker->polled.items[i]) > 0;
     for (uint32_t other = 0; other < worker->crew->lcore_count; other++)
-        busy |= crossing_flush(&worker->lcores[other]);
+        busy |= send_across(worker, other);
     return busy;
 }
 
-/* The longer that nothing has come, the longer it sleeps, but never past its next event. */
-static void back_off(const struct wall_clock *clock, time_ps now, time_ps next)
+/* Whether there is work of which the alarm will say nothing. */
+static bool needs_polling(struct worker *worker)
 {
-    double idle_ns = (double)(now - clock->last_busy) / clock->ps_per_ns;
-    double free_ns = (double)(next - now) / clock->ps_per_ns - IDLE_BEFORE_SLEEP_NS;
+    bool needs = worker->must_poll;
 
-    if (idle_ns > IDLE_BEFORE_SLEEP_NS && free_ns > 0)
-        clock_sleep_ns((int64_t)RTE_MIN(RTE_MIN(idle_ns / 8, free_ns), (double)MAX_SLEEP_NS));
+    for (size_t i = 0; i < worker->polled.count; i++) {
+        const struct device *device = worker->polled.items[i];
+
+        needs |= device->tx.frames.count > 0 ||
+                 (device->interface && interface_has_frames(device->interface));
+    }
+    for (uint32_t other = 0; other < worker->crew->lcore_count; other++)
+        needs |= worker->lcores[other].unsent.count > 0 || crossing_peek(&worker->lcores[other]);
+    return needs;
 }
 
-void worker_follow_wall_clock(struct worker *worker)
+/* The longer that nothing has come, the longer it naps, but never past its next event. */
+static void nap(struct alarm *alarm, double idle_ns, double free_ns)
 {
-    struct engine *engine = &worker->engine;
-    double ps_per_ns = PS_PER_NS / worker->crew->options.slowdown;
-    struct wall_clock clock = {
+    if (idle_ns > IDLE_BEFORE_NAP_NS && free_ns > IDLE_BEFORE_NAP_NS)
+        alarm_sleep(alarm, (int64_t)RTE_MIN(RTE_MIN(idle_ns / 8, free_ns - IDLE_BEFORE_NAP_NS),
+                                            (double)MAX_NAP_NS));
+}
+
+/* True if it slept, and so knows that no frame came until now. */
+static bool back_off(struct worker *worker, const struct wall_clock *clock, time_ps now,
+                     time_ps next)
+{
+    struct alarm *alarm = &worker->crew->alarms[worker->index];
+    double idle_ns = (double)(now - clock->last_busy) / clock->ps_per_ns;
+    double free_ns = (double)(next - now) / clock->ps_per_ns;
+
+    if (idle_ns < IDLE_BEFORE_SLEEP_NS || free_ns < IDLE_BEFORE_SLEEP_NS)
+        return false;
+    atomic_exchange(&alarm->sleeping, true);
+
+    bool can_sleep = !needs_polling(worker);
+
+    if (can_sleep)
+        alarm_sleep(alarm, (int64_t)RTE_MIN(free_ns, (double)MAX_SLEEP_NS));
+    else
+        nap(alarm, idle_ns, free_ns);
+    alarm->sleeping = false;
+    return can_sleep;
+}
+
+static struct wall_clock start_clock(double slowdown)
+{
+    double ps_per_ns = PS_PER_NS / slowdown;
+
+    return (struct wall_clock){
         .start_cycles = rte_rdtsc(),
         .ps_per_cycle = ps_per_ns * NS_PER_S / (double)rte_get_tsc_hz(),
         .ps_per_ns = ps_per_ns,
         .catch_up_ps = (time_ps)(CATCH_UP_NS * ps_per_ns) + 1,
+        .catch_up_among_hosts_ps = (time_ps)(CATCH_UP_AMONG_HOSTS_NS * ps_per_ns) + 1,
     };
+}
 
-    engine->hooks.export = export_packets;
-    for (time_ps next = TIME_NEVER; worker_obey(worker);) {
+/* False when ordered to stop, and true when fabric time has run out. */
+static bool serve_lifetime(struct worker *worker)
+{
+    struct engine *engine = &worker->engine;
+    struct wall_clock clock = start_clock(worker->crew->options.slowdown);
+    bool has_slept = false;
+
+    for (time_ps next = TIME_NEVER; engine->now < worker->crew->options.lifetime_ps;) {
         struct poll poll = {.end = read_clock(&clock, worker, next)};
 
-        poll.start = time_max(engine->now, poll.end - clock.catch_up_ps);
+        poll.start = has_slept ? poll.end : time_max(engine->now, poll.end - clock.catch_up_ps);
 
         bool busy = take_in(worker, &poll);
 
-        next = engine_run(engine, poll.end);
-        if (send_out(worker) || busy)
+        engine_run(engine, poll.end);
+        /* Orders take effect at the time just run to, however long the sleep before it was. */
+        if (!worker_obey(worker))
+            return false;
+        next = engine_next(engine);
+        busy |= send_out(worker);
+        if (busy)
             clock.last_busy = poll.end;
-        else
-            back_off(&clock, poll.end, next);
+        has_slept = !busy && back_off(worker, &clock, poll.end, next);
     }
+    return true;
+}
+
+void worker_follow_wall_clock(struct worker *worker)
+{
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+    worker->engine.hooks.export = export_packets;
+    while (serve_lifetime(worker))
+        worker_start_afresh(worker);
 }

@@ -152,6 +152,44 @@ static inline void queue(struct fabric_switch *sw, struct switch_port *ingress,
         switch_drop(sw, reason == DROP_HEADROOM_FULL ? NULL : egress, packet, reason);
 }
 
+static inline __attribute__((always_inline)) void pass_on(struct fabric_switch *sw,
+                                                          struct switch_port *ingress,
+                                                          struct switch_port *egress,
+                                                          struct packet *packet, time_ps now)
+{
+    packet->ttl--;
+    if (ingress->vlan | egress->vlan)
+        retag(packet, ingress, egress);
+    egress->view.recent_bytes += packet->length;
+
+    /* At an idle port the packet holds the buffer for no time, and needs no timer. */
+    if (now >= egress->free_at && !egress->scheduled &&
+        !(egress->view.paused >> packet->priority & 1))
+        egress_send(sw, egress, packet, now);
+    else
+        queue(sw, ingress, egress, packet, now);
+}
+
+static void refuse(struct fabric_switch *sw, struct packet *packet, struct refusal refusal,
+                   time_ps now)
+{
+    if (!sw->helper || !sw->helper(sw->helper_context, packet, refusal, now))
+        switch_drop(sw, NULL, packet, refusal.reason);
+}
+
+void switch_forward_by(struct fabric_switch *sw, struct packet *packet, uint16_t port, time_ps now)
+{
+    uint16_t mtu = switch_mtu(sw, port);
+
+    if (!sw->ports[port].view.up)
+        refuse(sw, packet, (struct refusal){.reason = DROP_LINK_DOWN}, now);
+    else if (packet->length >
+             ETHERNET_BYTES + mtu + (packet->flags & PACKET_TAGGED ? VLAN_TAG_BYTES : 0))
+        refuse(sw, packet, (struct refusal){DROP_TOO_LONG, port, mtu}, now);
+    else
+        pass_on(sw, &sw->ports[packet->port], &sw->ports[port], packet, now);
+}
+
 static inline void forward(struct fabric_switch *sw, struct switch_port *ingress,
                            struct packet *packet, time_ps now)
 {
@@ -164,21 +202,33 @@ static inline void forward(struct fabric_switch *sw, struct switch_port *ingress
 
     enum drop_reason reason = route(sw, packet, now, &egress);
 
-    if (reason != DROP_NONE) {
-        switch_drop(sw, NULL, packet, reason);
-        return;
-    }
-    packet->ttl--;
-    if (ingress->vlan | egress->vlan)
-        retag(packet, ingress, egress);
-    egress->view.recent_bytes += packet->length;
-
-    /* At an idle port the packet holds the buffer for no time, and needs no timer. */
-    if (now >= egress->free_at && !egress->scheduled &&
-        !(egress->view.paused >> packet->priority & 1))
-        egress_send(sw, egress, packet, now);
+    if (reason != DROP_NONE)
+        refuse(sw, packet, (struct refusal){.reason = reason}, now);
+    else if (packet->length > sw->fitting_bytes)
+        switch_forward_by(sw, packet, egress->number, now);
     else
-        queue(sw, ingress, egress, packet, now);
+        pass_on(sw, ingress, egress, packet, now);
+}
+
+/* It spends no TTL, and leaves the policy's state alone. */
+void switch_originate(struct fabric_switch *sw, struct packet *packet, time_ps now)
+{
+    struct switch_port *port = &sw->ports[packet->port];
+    const struct live_group *group = find_group(sw, packet);
+
+    packet->ttl++;
+    packet->priority = profile_priority(port->profile, packet);
+    if (group && group->view.count > 0)
+        switch_forward_by(sw, packet,
+                          group->view.members[hash_below(packet->digest, group->view.count)].port,
+                          now);
+    else
+        refuse(sw, packet, (struct refusal){.reason = DROP_NO_ROUTE}, now);
+}
+
+void switch_discard(struct fabric_switch *sw, struct packet *packet, enum drop_reason reason)
+{
+    switch_drop(sw, NULL, packet, reason);
 }
 
 static enum drop_reason reason_of_kind(enum packet_kind kind)
@@ -214,6 +264,10 @@ static inline void receive(struct fabric_switch *sw, struct packet *packet, time
         take_control_frame(sw, packet, now);
         return;
     }
+    if (packet->kind > PACKET_IPV6 && sw->helper &&
+        sw->helper(sw->helper_context, packet,
+                   (struct refusal){.reason = reason_of_kind(packet->kind)}, now))
+        return;
     ingress->rx_packets++;
     ingress->rx_bytes += packet->length;
     if (packet->kind <= PACKET_IPV6)

@@ -4,6 +4,17 @@
 /* A group resumes this far below its threshold, so that it does not pause again at once. */
 #define RESUME_GAP_BYTES (UINT64_C(2) * (FRAME_MAX_BYTES + FCS_BYTES))
 
+/*
+ * A port that is not shaped has no bit time to count a pause in, and would refresh one six million
+ * times a second. Among real hosts it counts as one of 10 Gb/s does.
+ */
+static byte_time pause_pace(const struct fabric_switch *sw, const struct switch_port *port)
+{
+    return sw->helper && port->view.rate_bps == PROGRAM_UNSHAPED_BPS
+               ? byte_time_of(UINT64_C(10000000000))
+               : port->pace;
+}
+
 static void set_timer(struct fabric_switch *sw, struct switch_port *port, time_ps time)
 {
     if (time < port->timer_at) {
@@ -73,7 +84,7 @@ static void make_frame(struct fabric_switch *sw, struct switch_port *port, struc
     pfc->frames_sent++;
     sw->pause_frames_sent++;
     if (pfc->asserted) {
-        pfc->refresh_at = now + pause_duration(port->pace, PFC_MAX_QUANTA / 2);
+        pfc->refresh_at = now + pause_duration(pause_pace(sw, port), PFC_MAX_QUANTA / 2);
         set_timer(sw, port, pfc->refresh_at);
     }
 }
@@ -96,7 +107,7 @@ static void frame_received(struct fabric_switch *sw, struct switch_port *port,
         if (frame->quanta[priority] > 0)
             port->pfc.last_pause_at[priority] = now;
     }
-    pause_obey(&port->pfc.obeyed, frame, port->profile->lossless, port->pace, now);
+    pause_obey(&port->pfc.obeyed, frame, port->profile->lossless, pause_pace(sw, port), now);
     follow_pauses(sw, port, now);
 }
 

@@ -77,6 +77,7 @@ struct switch_port {
     struct pfc_state pfc;
     time_ps timer_at; /* flow control's */
     struct link_fault fault;
+    uint16_t device_mtu; /* 0 for no limit */
     uint64_t rx_dropped;
     uint64_t tx_dropped[PRIORITY_COUNT];
 };
@@ -112,6 +113,7 @@ struct fabric_switch {
     struct outbox *out;
     const struct flow_control *flow_control;
     void *policy_state;
+    uint64_t fitting_bytes; /* a frame of this length fits every port */
     uint64_t pool_bytes;
     uint64_t pool_used_bytes;
     time_ps now; /* kept only while the policy is being called */
@@ -122,6 +124,8 @@ struct fabric_switch {
     struct random random;
     struct switch_totals totals;
     uint64_t pause_frames_sent;
+    switch_helper *helper;
+    void *helper_context;
     struct script script;
     char *fault;
 };

@@ -3,6 +3,43 @@
 
 #include "switch/egress.h"
 
+uint16_t switch_mtu(const struct fabric_switch *sw, uint16_t port)
+{
+    uint16_t wanted = sw->tables->program->ports.items[port].mtu;
+    uint16_t most = sw->ports[port].device_mtu ? sw->ports[port].device_mtu : PROGRAM_MAX_MTU;
+
+    return wanted && wanted < most ? wanted : most;
+}
+
+static void note_mtus(struct fabric_switch *sw)
+{
+    sw->fitting_bytes = FRAME_MAX_BYTES;
+    for (uint16_t port = 0; port < (uint16_t)sw->view.port_count; port++)
+        if (switch_mtu(sw, port) + (uint64_t)ETHERNET_BYTES < sw->fitting_bytes)
+            sw->fitting_bytes = switch_mtu(sw, port) + (uint64_t)ETHERNET_BYTES;
+}
+
+void switch_limit_mtu(struct fabric_switch *sw, uint16_t port, uint32_t mtu)
+{
+    uint16_t limit = (uint16_t)(mtu > PROGRAM_MAX_MTU || mtu < PROGRAM_MIN_MTU ? 0 : mtu);
+
+    if (sw->ports[port].device_mtu == limit)
+        return;
+    sw->ports[port].device_mtu = limit;
+    note_mtus(sw);
+}
+
+void switch_set_helper(struct fabric_switch *sw, switch_helper *helper, void *context)
+{
+    sw->helper = helper;
+    sw->helper_context = context;
+}
+
+bool switch_link_is_up(const struct fabric_switch *sw, uint16_t port)
+{
+    return sw->ports[port].view.up;
+}
+
 static void configure(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
 {
     const struct program *program = tables->program;
@@ -19,6 +56,7 @@ static void configure(struct fabric_switch *sw, const struct switch_tables *tabl
         port->headroom_limit_bytes = wanted->headroom_bytes;
         sw->flow_control->reset(sw, port, now);
     }
+    note_mtus(sw);
     group_table_build(&sw->groups, program, &sw->view);
 }
 

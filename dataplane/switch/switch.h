@@ -39,3 +39,26 @@ const char *switch_fault(const struct fabric_switch *sw);
 /* The live ways for an IP packet, or NULL when it has no route. */
 const struct railfab_group *switch_route(const struct fabric_switch *sw,
                                          const struct packet *packet);
+
+/* Why a switch is about to drop a packet. */
+struct refusal {
+    enum drop_reason reason;
+    uint16_t port; /* these two for a packet that is too long for the port that it was routed to */
+    uint16_t mtu;
+};
+
+/* Is shown each packet that the switch cannot route, and says whether it has taken it over. */
+typedef bool switch_helper(void *context, struct packet *packet, struct refusal refusal,
+                           time_ps now);
+
+void switch_set_helper(struct fabric_switch *sw, switch_helper *helper, void *context);
+/* Each takes over an IP packet, as if it had come in by its `port`. Call them within a step. */
+void switch_originate(struct fabric_switch *sw, struct packet *packet, time_ps now);
+void switch_forward_by(struct fabric_switch *sw, struct packet *packet, uint16_t port, time_ps now);
+/* Drops a packet that the helper took, and counts it. */
+void switch_discard(struct fabric_switch *sw, struct packet *packet, enum drop_reason reason);
+
+/* What a port's device carries, whatever the program says; 0 for no limit. */
+void switch_limit_mtu(struct fabric_switch *sw, uint16_t port, uint32_t mtu);
+uint16_t switch_mtu(const struct fabric_switch *sw, uint16_t port);
+bool switch_link_is_up(const struct fabric_switch *sw, uint16_t port);

@@ -1,17 +1,10 @@
 """railfab-switch by itself, on the wall clock, between capture files."""
-import json
-import os
 import signal
-import socket
-import subprocess
-import time
 
 import kit
 from capture_kit import paced
 from frame_kit import frames_in, invariant, is_pause, is_sound, read_pcap, tagged, whole_pcap, write_frame
-
-SWITCH = kit.BIN / "railfab-switch"
-CPUS = ",".join(map(str, os.sched_getaffinity(0)))
+from switch_kit import SWITCH, SwitchCase, sent_by
 
 
 def device(number, **more):
@@ -27,62 +20,14 @@ def flow(count, **how):
     return [write_frame(1, 2, psn, **how) for psn in range(count)]
 
 
-def sent_by(switch, port):
-    return sum(queue["tx_packets"] for queue in switch["ports"][port]["queues"])
-
-
-class Switch(kit.Case):
+class Switch(SwitchCase):
     def start(self, *inputs, lcores=1, devices=(), options=()):
         """Device n reads the nth list of frames, and writes a file that `output` reads."""
         self.folder = self.fresh("switch").parent
         for number, frames in enumerate(inputs):
             (self.folder / f"in{number}").write_bytes(whole_pcap(paced(frames)))
             devices += (f"net_pcap{number},rx_pcap=in{number},tx_pcap=out{number}",)
-        self.process = self.enterContext(subprocess.Popen(
-            [SWITCH, "--no-pci", "--no-huge", "-m", "160", "--no-shconf", "--no-telemetry",
-             f"--lcores=(0-{lcores - 1})@({CPUS})", *(f"--vdev={name}" for name in devices),
-             "--", "--socket", "control", *options],
-            cwd=self.folder, env={**os.environ, "RUNTIME_DIRECTORY": str(self.folder)},
-            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
-        self.addCleanup(self.process.kill)
-        client = self.enterContext(socket.socket(socket.AF_UNIX))
-        self.until(lambda: client.connect_ex(str(self.folder / "control")) == 0)
-        client.settimeout(60)
-        self.lines = self.enterContext(client.makefile("rw"))
-
-    def until(self, condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            if self.process.poll() is not None:
-                self.fail(self.process.stderr.read())
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.005)
-
-    def request(self, method, **params):
-        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
-              file=self.lines, flush=True)
-        return json.loads(self.lines.readline())
-
-    def install(self, *programs):
-        answer = self.request("program.install", programs=programs)
-        self.assertEqual(answer.get("result"), {"installed": len(programs)}, answer)
-
-    def counters(self):
-        return self.request("counters.get")["result"]
-
-    def switch(self, index=0):
-        return self.counters()["switches"][index]
-
-    def await_sent(self, count, port=1, index=0):
-        self.until(lambda: sent_by(self.switch(index), port) >= count)
-
-    def stop(self, number=signal.SIGTERM):
-        """Status 0 also says that every mbuf is back in its pool."""
-        self.process.send_signal(number)
-        stderr = self.process.communicate(timeout=60)[1]
-        self.assertEqual(self.process.returncode, 0, stderr)
-        self.assertFalse((self.folder / "control").exists())
-        return stderr
+        self.launch(lcores, devices, options)
 
     def output(self, number):
         return [frame for frame in frames_in(self.folder / f"out{number}") if not is_pause(frame)]

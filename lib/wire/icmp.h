@@ -1,0 +1,30 @@
+/*
+ * The ICMP (RFC 792, 1191, 1812) and ICMPv6 (RFC 4443) that a router sends. Each is written as an
+ * untagged frame with no MAC addresses yet, in room for the largest frame.
+ */
+#pragma once
+
+#include "wire/datagram.h"
+
+enum icmp_problem {
+    ICMP_NO_ROUTE,
+    ICMP_NO_HOST,
+    ICMP_NO_PORT,
+    ICMP_TTL_EXPIRED,
+    ICMP_TOO_BIG,
+};
+
+struct icmp_error {
+    enum icmp_problem problem;
+    uint32_t mtu; /* for ICMP_TOO_BIG */
+};
+
+/* Whole, and with a sound checksum. */
+bool icmp_is_echo_request(const struct datagram *datagram);
+/* No error answers an error, a later fragment, or a packet from no one host. */
+bool icmp_may_answer(const struct datagram *datagram);
+
+/* Both return the frame's length. */
+uint32_t icmp_write_echo_reply(uint8_t *frame, const struct datagram *request);
+uint32_t icmp_write_error(uint8_t *frame, const struct datagram *cause,
+                          const struct ip_address *source, struct icmp_error error);
