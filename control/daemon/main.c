@@ -74,7 +74,8 @@ static void add_setting(struct argp_state *state, char *text)
 /* What is wrong with the options taken together, or NULL. */
 static const char *first_misuse(const struct controller_options *options)
 {
-    bool is_of_socket = options->socket_path || options->hosts_path || options->once;
+    bool is_of_socket =
+        options->socket_path || options->hosts_path || options->flows_path || options->once;
     bool is_of_lab = options->veth_namespace || options->certificates;
 
     if (options->params && !options->method)
@@ -88,7 +89,7 @@ static const char *first_misuse(const struct controller_options *options)
         !!options->socket_path + !!options->lab_folder + !!options->new_certificates != 1)
         return "give a scenario, and one of --lab DIR, --socket PATH and --make-certificates DIR";
     if (is_of_socket && !options->socket_path)
-        return "--once and --hosts are for --socket";
+        return "--once, --hosts and --flows are for --socket";
     return is_of_lab && !options->lab_folder ? "--certificates and --veth-namespace are for --lab"
                                              : NULL;
 }
