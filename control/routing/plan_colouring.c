@@ -118,7 +118,7 @@ static double least_crowding(struct planner *planner, uint16_t index, unsigned s
         struct bundle_use *best = NULL;
 
         least = INFINITY;
-        for (uint16_t colour = 0; colour < here->ups.count; colour++) {
+        for (uint16_t colour = 0; colour < (uint16_t)here->ups.count; colour++) {
             uint32_t bundle = bundle_at(planner, index, side, colour);
             double crowding =
                 is_alive(planner, index, colour)
@@ -141,12 +141,12 @@ static void set_limits(struct planner *planner, uint16_t index, unsigned side)
 
     if (here->waiting[side] == 0)
         return;
-    for (uint16_t colour = 0; colour < here->ups.count; colour++)
+    for (uint16_t colour = 0; colour < (uint16_t)here->ups.count; colour++)
         planner->bundles[bundle_at(planner, index, side, colour)].limit = 0;
 
     double crowding = least_crowding(planner, index, side);
 
-    for (uint16_t colour = 0; colour < here->ups.count; colour++) {
+    for (uint16_t colour = 0; colour < (uint16_t)here->ups.count; colour++) {
         uint32_t bundle = bundle_at(planner, index, side, colour);
 
         planner->bundles[bundle].limit =
