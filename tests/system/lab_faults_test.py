@@ -7,10 +7,10 @@ from lab_kit import LabCase, answered, leaf_spine, wait_for
 
 
 class Traffic:
-    """An endless ping, whose answers are read as they come."""
+    """A long ping, whose answers are read as they come."""
 
     def __init__(self, lab, source, target):
-        self.ping = lab.spawn("exec", source, "--", "ping", "-n", "-i0.01", "-w120", target)
+        self.ping = lab.spawn("exec", source, "--", "ping", "-n", "-i0.01", "-c12000", target)
         self.answers = set()
         while not self.answers:
             self.read()

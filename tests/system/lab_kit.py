@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kit import RAILFAB, Case, clos
 
-PATIENCE_S = 60
+PATIENCE_S = 30
 
 
 def leaf_spine(rate="1Gbps"):

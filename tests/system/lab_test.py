@@ -223,7 +223,7 @@ class Using(LabCase):
 SEND_UDP = """
 import socket
 with socket.socket(type=socket.SOCK_DGRAM) as udp:
-    udp.sendto(b"", ("10.0.1.99", 9))
+    udp.sendto(b"", ("10.9.9.9", 9))
     udp.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 26 << 2)
     for _ in range(10):
         udp.sendto(bytes(100), ("10.0.1.1", 9))

@@ -14,6 +14,8 @@ static void mount_own_view(const struct lab *lab)
 
     if (unshare(CLONE_NEWNS) == 0 && mount("", "/", NULL, MS_SLAVE | MS_REC, NULL) == 0) {
         mount(hosts, "/etc/hosts", NULL, MS_BIND, NULL);
+        /* The machine's name servers are out of reach, and a lookup must not wait for them. */
+        mount("/dev/null", "/etc/resolv.conf", NULL, MS_BIND, NULL);
         mount("sysfs", "/sys", "sysfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
     }
     free(hosts);

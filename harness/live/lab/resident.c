@@ -11,7 +11,8 @@
 
 #define LINE_BYTES 1024
 /* In /proc/PID/stat, counted from the state. */
-#define FIELDS_TO_START_TIME 19
+#define FIELD_THREADS 17
+#define FIELD_START_TIME 19
 
 struct line {
     char text[LINE_BYTES];
@@ -40,7 +41,17 @@ struct boot_id resident_boot(void)
     return boot;
 }
 
-/* "PID START_TIME BOOT", or empty for a process that has ended. */
+/* `state` is where the process's name ends. */
+static unsigned long long stat_field(const char *state, int number)
+{
+    const char *field = state;
+
+    for (int i = 0; i <= number && field; i++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+/* "PID START_TIME BOOT", or empty for a process whose last thread has ended. */
 static struct line identity_of(pid_t pid)
 {
     struct line identity = {""};
@@ -49,14 +60,11 @@ static struct line identity_of(pid_t pid)
     snprintf(path, sizeof(path), "/proc/%d/stat", pid);
 
     struct line stat = first_line(path);
-    const char *field = strrchr(stat.text, ')');
+    const char *state = strrchr(stat.text, ')');
 
-    if (!field || strchr("ZX", field[2]))
-        return identity;
-    for (int i = 0; i <= FIELDS_TO_START_TIME && field; i++)
-        field = strchr(field + 1, ' ');
-    snprintf(identity.text, sizeof(identity.text), "%d %llu %s", pid,
-             field ? strtoull(field, NULL, 10) : 0, resident_boot().text);
+    if (state && (!strchr("ZX", state[2]) || stat_field(state, FIELD_THREADS) > 1))
+        snprintf(identity.text, sizeof(identity.text), "%d %llu %s", pid,
+                 stat_field(state, FIELD_START_TIME), resident_boot().text);
     return identity;
 }
 

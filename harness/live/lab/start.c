@@ -1,5 +1,6 @@
 #include "live/lab/start.h"
 
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #define READY_PATIENCE_NS (60 * CLOCK_NS_PER_S)
 /* A bound port may have no cable yet, and that is no reason to refuse a lab. */
 #define LINK_PATIENCE_NS (3 * CLOCK_NS_PER_S)
+#define END_PATIENCE_MS 10000
 #define POLL_NS (CLOCK_NS_PER_S / 100)
 
 struct startup {
@@ -19,6 +21,23 @@ struct startup {
     bool (*cancelled)(void);
 };
 
+/* One that was killed a moment ago is still there, but no longer answers. */
+static bool stays(const struct lab *lab, const char *name)
+{
+    struct pollfd end = {.fd = resident_open(lab->folder, name), .events = POLLIN};
+    struct error ignored;
+
+    if (end.fd < 0)
+        return false;
+
+    json_t *status = lab_call_process(lab, name, "status.get", NULL, &ignored);
+    bool is_there = status || poll(&end, 1, END_PATIENCE_MS) <= 0;
+
+    json_decref(status);
+    close(end.fd);
+    return is_there;
+}
+
 static bool start_one(const struct lab *lab, const json_t *entry, struct process *process,
                       struct error *error)
 {
@@ -26,7 +45,7 @@ static bool start_one(const struct lab *lab, const json_t *entry, struct process
     struct resident_options options = {.folder = lab->folder, .name = lab_text(entry, "name")};
     struct command_line line = {0};
 
-    if (!command || resident_pid(lab->folder, options.name))
+    if (!command || stays(lab, options.name))
         return true;
     options.namespace_fd = lab_namespace(lab, lab_integer(entry, "namespace_fd"), error);
     if (options.namespace_fd < 0)

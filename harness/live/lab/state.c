@@ -62,7 +62,7 @@ static bool has_pci(const struct lab_layout *layout, uint32_t process)
     return false;
 }
 
-/* A PCI device needs hugepages. Allowing one that cannot exist keeps the EAL off all others. */
+/* A PCI device needs hugepages. Allowing only one that cannot exist keeps the EAL off the rest. */
 static json_t *switch_command(const struct lab_layout *layout, uint32_t process)
 {
     const char *name = layout->processes.items[process].name;
