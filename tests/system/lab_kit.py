@@ -78,7 +78,7 @@ class Lab:
     def kill(self, name):
         pid = self.pids()[name]
         os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: name not in self.pids() or not self.pids()[name], f"{name} to end")
+        wait_for(lambda: not self.pids().get(name), f"{name} to end")
 
     def show(self, what, *switch, **fields):
         rows = json.loads(self.do("show", what, *switch, "--json").stdout)[what]

@@ -3,9 +3,10 @@
 #include "live/lab/lab.h"
 #include "live/lab/resident.h"
 
-/* Room for the packets that all queues can hold at once. An mbuf takes about 11 KB. */
-#define SWITCH_MBUFS 16383
-#define SWITCH_MEMORY_MB 256
+#define PROCESS_MBUFS 4096
+#define DEVICE_MBUFS 1024
+#define MBUFS_PER_MB 90
+#define EAL_MB 32
 
 static void set_addresses(json_t *entry, const struct ip_address *v4, const struct ip_address *v6)
 {
@@ -53,30 +54,46 @@ static json_t *switch_entry(const struct blueprint *blueprint, uint32_t node)
     return entry;
 }
 
-static bool has_pci(const struct lab_layout *layout, uint32_t process)
+static void add_words(json_t *command, json_t *words)
 {
-    for (size_t i = 0; i < layout->devices.count; i++)
-        if (layout->devices.items[i].process == process &&
-            layout->devices.items[i].kind == LAB_DEVICE_PCI)
-            return true;
-    return false;
+    json_array_extend(command, words);
+    json_decref(words);
 }
 
-/* A PCI device needs hugepages. Allowing only one that cannot exist keeps the EAL off the rest. */
+/* Allows the EAL the process's own PCI devices and no other. Returns the mbufs that it needs. */
+static unsigned add_devices(json_t *command, const struct lab_layout *layout, uint32_t process)
+{
+    unsigned mbufs = PROCESS_MBUFS;
+    bool has_pci = false;
+
+    for (size_t i = 0; i < layout->devices.count; i++) {
+        const struct lab_device *device = &layout->devices.items[i];
+
+        if (device->process != process)
+            continue;
+        if (device->kind == LAB_DEVICE_PCI || device->kind == LAB_DEVICE_VDEV)
+            mbufs += DEVICE_MBUFS;
+        if (device->kind == LAB_DEVICE_PCI) {
+            add_words(command, json_pack("[s+]", "--allow=", device->text));
+            has_pci = true;
+        }
+    }
+    add_words(command, has_pci ? json_pack("[s]", "--in-memory")
+                               : json_pack("[ssso]", "--no-pci", "--no-huge", "--no-shconf",
+                                           json_sprintf("-m%u", EAL_MB + mbufs / MBUFS_PER_MB)));
+    return mbufs;
+}
+
 static json_t *switch_command(const struct lab_layout *layout, uint32_t process)
 {
     const char *name = layout->processes.items[process].name;
     char *lcores = process_lcores_option(1);
-    json_t *command = has_pci(layout, process)
-                          ? json_pack("[sss]", "railfab-switch", "--in-memory", "-affff:ff:1f.7")
-                          : json_pack("[sssso]", "railfab-switch", "--no-pci", "--no-huge",
-                                      "--no-shconf", json_sprintf("-m%d", SWITCH_MEMORY_MB));
-    json_t *rest =
-        json_pack("[s s s+ s s++ o]", "--log-level=4", lcores, "--file-prefix=", name, "--",
-                  "--socket=", name, ".sock", json_sprintf("--mbufs=%d", SWITCH_MBUFS));
+    json_t *command =
+        json_pack("[s s s s+]", "railfab-switch", "--log-level=4", lcores, "--file-prefix=", name);
+    unsigned mbufs = add_devices(command, layout, process);
 
-    json_array_extend(command, rest);
-    json_decref(rest);
+    add_words(command, json_pack("[s s++ o]", "--", "--socket=", name, ".sock",
+                                 json_sprintf("--mbufs=%u", mbufs)));
     free(lcores);
     return command;
 }
