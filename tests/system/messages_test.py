@@ -63,6 +63,26 @@ class RecordedJobs(Replaying):
         run = self.replay(PCAPS / "softroce-alltoall-16.pcap.zst")
         self.assertNear(run["completion_us"], 3 * (15 * wire_us(1 << 17) + 4.1), 0.01)
 
+    def test_an_all_to_all_cut_inside_its_rounds_still_takes_three(self):
+        frames = frames_of(PCAPS / "softroce-alltoall-16.pcap.zst")
+        seventh = len(frames) // 7
+        for kept in frames[seventh:], frames[:-seventh], frames[seventh:-seventh]:
+            run = self.replay(self.made(kept))
+            self.assertNear(run["completion_us"], 3 * (15 * wire_us(1 << 17) + 4.1), 0.02)
+            self.assertLess(run["messages"]["count"], 720 * 0.9)
+            self.assertIn("inside an iteration", run.stderr)
+
+    def test_a_capture_of_one_node_is_warned_of(self):
+        frames = frames_of(PCAPS / "softroce-alltoall-16.pcap.zst")
+        path = self.made(timed for timed in frames if 10 in (timed[1][29], timed[1][33]))
+        self.assertIn("to or from one host", self.replay(path).stderr)
+        self.assertNotIn("one host", self.replay(RING).stderr)
+
+    def test_copies_of_retransmissions_leave_no_trace(self):
+        frames = frames_of(PCAPS / "softroce-allreduce-4-lossy.pcap.zst")
+        run = self.replay(self.made(frames), self.made(frames))
+        self.assertNear(run["completion_us"], 18 * one_way_us(1 << 15) + 2, 0.005)
+
     def test_a_tcp_ring_is_a_ring_too(self):
         # 42 steps of 16 KiB and a header, after a handshake.
         run = self.replay(PCAPS / "mpi-tcp-allreduce-8.pcap.zst", "--dscp", 26)
@@ -166,6 +186,9 @@ class RoundTrip(Replaying):
 
     def test_all_to_all(self):
         self.check("alltoall", "direct")
+
+    def test_ring_broadcast(self):
+        self.check("broadcast", "ring")
 
     def test_pairwise_all_to_all(self):
         self.check("alltoall", "pairwise")

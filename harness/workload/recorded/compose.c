@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "workload/recorded/dependencies.h"
+#include "workload/recorded/margins.h"
 #include "workload/recorded/order.h"
 #include "workload/recorded/partners.h"
 #include "workload/recorded/script.h"
@@ -24,6 +25,7 @@ struct progress {
     int64_t sent_ns;  /* when all that it posted had left */
     int64_t acked_ns; /* and had been acknowledged */
     bool flushable;   /* it has posted a message that took time to send */
+    bool overlapped;  /* its latest send began while an earlier one was unacknowledged */
 };
 
 /* The latest stretch for which a host has always had something unacknowledged. */
@@ -108,6 +110,8 @@ static int64_t add_receives(struct composer *composer, uint32_t number, uint32_t
         const struct message *message = &composer->traffic->messages.items[receive];
         bool resent_in_time = message->resent_ns <= composer->graph.messages[send].posted_ns;
 
+        if (message->absent)
+            continue;
         add_receive(composer, number, receive);
         ready_ns = MAX(ready_ns, resent_in_time ? message->resent_ns : message->end_ns);
     }
@@ -178,6 +182,26 @@ static int64_t end_round(struct composer *composer, uint32_t group, uint32_t sen
     return progress->acked_ns;
 }
 
+/*
+ * A host that receives nothing, as a broadcast's root, can only be paced by its own sends. If they
+ * overlapped and then it let them all complete, it waited for that.
+ */
+static int64_t end_pipeline(struct composer *composer, uint32_t group, uint32_t send)
+{
+    struct progress *progress = &composer->progress[group];
+    const struct connection *connection = connection_of(composer, send);
+    bool drained = composer->traffic->messages.items[send].start_ns >= progress->acked_ns;
+    bool ends = drained && progress->overlapped && connection->ack_ns > 0 &&
+                composer->graph.hosts[connection->source].receives.count == 0 &&
+                composer->dependencies.groups.items[group].dependencies.count == 0;
+
+    progress->overlapped = !drained;
+    if (!ends)
+        return INT64_MIN;
+    add_step(composer, group, (struct script_step){.kind = STEP_FLUSH});
+    return progress->acked_ns;
+}
+
 static void extend_flight(struct flight *flight, struct flight next)
 {
     if (next.posted_ns > flight->acked_ns)
@@ -206,8 +230,9 @@ static void add_send(struct composer *composer, uint32_t send)
     uint32_t group = composer->dependencies.group_of[composer->graph.messages[send].connection];
     int64_t ready_ns = add_receives(composer, group, send);
     int64_t round_ns = end_round(composer, group, send);
+    int64_t drained_ns = end_pipeline(composer, group, send);
 
-    ready_ns = MAX(ready_ns, round_ns);
+    ready_ns = MAX(ready_ns, MAX(round_ns, drained_ns));
     if (send > connection->first_message)
         ready_ns = MAX(ready_ns, message[-1].sent_ns - connection->transit_ns);
     add_wait(composer, group, ready_ns, send);
@@ -271,9 +296,8 @@ static int64_t first_send_ns(const struct traffic *traffic)
     return first_ns;
 }
 
-static void start_streams(struct composer *composer)
+static void start_streams(struct composer *composer, int64_t first_ns)
 {
-    int64_t first_ns = first_send_ns(composer->traffic);
     size_t count = composer->dependencies.groups.count;
 
     composer->progress = memory_zeroed(count + 1, sizeof(*composer->progress));
@@ -292,15 +316,20 @@ static void start_streams(struct composer *composer)
 
 void script_compose(struct script *script, const struct traffic *traffic)
 {
-    struct composer composer = {.traffic = traffic, .script = script};
+    struct composer composer = {.script = script};
+    struct traffic whole;
 
     graph_build(&composer.graph, traffic);
+    margins_restore(&composer.graph, &whole);
+    composer.traffic = composer.graph.traffic;
     partners_find(&composer.graph);
     dependencies_find(&composer.dependencies, &composer.graph);
-    *script = (struct script){.free_sends = composer.dependencies.free_sends};
-    start_streams(&composer);
-    for (size_t position = 0; position < traffic->messages.count; position++)
-        add_send(&composer, composer.graph.order[position]);
+    *script = (struct script){.free_sends = composer.dependencies.free_sends,
+                              .cut = composer.traffic != traffic};
+    start_streams(&composer, first_send_ns(traffic));
+    for (size_t position = 0; position < composer.traffic->messages.count; position++)
+        if (!graph_is_absent(&composer.graph, composer.graph.order[position]))
+            add_send(&composer, composer.graph.order[position]);
     add_relays(&composer);
     free(composer.progress);
     free(composer.flights);
@@ -308,4 +337,5 @@ void script_compose(struct script *script, const struct traffic *traffic)
     free(composer.relayed.items);
     dependencies_free(&composer.dependencies);
     graph_free(&composer.graph);
+    traffic_free(&whole);
 }

@@ -60,7 +60,8 @@ static uint32_t run_end(const struct message *messages, uint32_t first, uint32_t
 {
     uint32_t end = first + 1;
 
-    while (end < count && size_class(messages[end].bytes) == size_class(messages[first].bytes))
+    while (end < count && (messages[end].clipped || messages[end - 1].clipped ||
+                           size_class(messages[end].bytes) == size_class(messages[end - 1].bytes)))
         end++;
     return end;
 }
@@ -68,7 +69,8 @@ static uint32_t run_end(const struct message *messages, uint32_t first, uint32_t
 static bool are_two_phases(const struct message *send, uint32_t sends,
                            const struct message *receive, uint32_t receives)
 {
-    return size_class(send->bytes) != size_class(receive->bytes) &&
+    return !send->clipped && !receive->clipped &&
+           size_class(send->bytes) != size_class(receive->bytes) &&
            MIN(send->bytes, receive->bytes) >= PHASE_MIN_BYTES &&
            MAX(sends, receives) >= PHASE_MIN_MESSAGES;
 }
@@ -193,13 +195,19 @@ static uint64_t group_digest(const struct send_group *group, const struct connec
     return digest >> 1;
 }
 
-static uint64_t count_bound_sends(const struct send_group *group)
+static uint64_t count_free_sends(const struct graph *graph, const struct send_group *group,
+                                 const struct connection *connection)
 {
-    const struct dependency *dependencies = group->dependencies.items;
     uint64_t count = 0;
+    size_t next = 0;
 
-    for (size_t i = 0; i < group->dependencies.count; i++)
-        count += i == 0 || dependencies[i].send != dependencies[i - 1].send;
+    for (uint32_t send = 0; send < connection->message_count; send++) {
+        size_t first = next;
+
+        while (next < group->dependencies.count && group->dependencies.items[next].send == send)
+            next++;
+        count += next == first && !graph_is_absent(graph, connection->first_message + send);
+    }
     return count;
 }
 
@@ -230,7 +238,7 @@ static void join_group(struct finder *finder, uint32_t number)
     finder->group.first_connection = number;
     finder->group.chunks = pipelined ? connection->message_count / edge->iterations : 1;
     ARRAY_SORT(&finder->group.dependencies, compare_dependencies);
-    found->free_sends += connection->message_count - count_bound_sends(&finder->group);
+    found->free_sends += count_free_sends(finder->graph, &finder->group, connection);
 
     uint64_t *group = map_slot(&finder->group_numbers, group_digest(&finder->group, connection));
 
@@ -265,8 +273,9 @@ static void share_group(struct finder *finder, uint32_t follower, uint32_t leade
     if (finder->hearing)
         return;
     found->group_of[follower] = found->group_of[leader];
-    found->free_sends += finder->graph->traffic->connections.items[follower].message_count -
-                         count_bound_sends(&found->groups.items[found->group_of[leader]]);
+    found->free_sends +=
+        count_free_sends(finder->graph, &found->groups.items[found->group_of[leader]],
+                         &finder->graph->traffic->connections.items[follower]);
 }
 
 static void visit_host(struct finder *finder, uint32_t address)

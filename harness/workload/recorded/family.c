@@ -61,17 +61,34 @@ int64_t family_lag_ns(const struct family *family, uint32_t in, uint32_t out)
     return least_ns;
 }
 
-static uint32_t first_position(const struct graph *graph, uint32_t connection)
+/* The first number for which the capture has the message of every connection. */
+static uint32_t first_common_message(const struct family *family)
 {
-    return graph->messages[graph->traffic->connections.items[connection].first_message].position;
+    uint32_t number = 0;
+
+    for (size_t i = 0; i < family->connections.count; i++) {
+        const struct connection *connection = connection_at(family, family->connections.items[i]);
+
+        while (number + 1 < connection->message_count &&
+               graph_is_absent(family->graph, connection->first_message + number))
+            number++;
+    }
+    return number;
+}
+
+static uint32_t first_position(const struct family *family, uint32_t connection)
+{
+    return family->graph
+        ->messages[connection_at(family, connection)->first_message + family->first_common]
+        .position;
 }
 
 static int compare_starts(const void *left, const void *right, void *context)
 {
     const struct family *family = context;
 
-    return ORDER(first_position(family->graph, *(const uint32_t *)left),
-                 first_position(family->graph, *(const uint32_t *)right));
+    return ORDER(first_position(family, *(const uint32_t *)left),
+                 first_position(family, *(const uint32_t *)right));
 }
 
 static void link_pair(struct tree_edge *edges, uint32_t up, uint32_t down)
@@ -124,6 +141,7 @@ static void take_answer_back(struct family *family, uint32_t up)
 /* Two hosts may be neighbours in both trees. The earliest of their connections goes up. */
 bool family_pair(struct family *family)
 {
+    family->first_common = first_common_message(family);
     qsort_r(family->connections.items, family->connections.count, sizeof(uint32_t), compare_starts,
             family);
     for (size_t i = 0; i < family->connections.count; i++) {

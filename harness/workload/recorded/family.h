@@ -11,6 +11,7 @@ struct family {
     ARRAY(uint32_t) connections;
     ARRAY(uint32_t) hosts;
     uint32_t *family_of_host; /* the last that each host was found in */
+    uint32_t first_common;    /* the message by which connections are put in order */
 };
 
 static inline const struct connection *connection_at(const struct family *family, uint32_t number)

@@ -34,6 +34,9 @@ static int compare_marks(const void *left, const void *right)
         return ORDER(a->sequence, b->sequence);
     if (a->time_ns != b->time_ns)
         return ORDER(a->time_ns, b->time_ns);
+    /* A copy comes after its original, which may be a retransmission. */
+    if ((a->kind == MARK_COPY) != (b->kind == MARK_COPY))
+        return a->kind == MARK_COPY ? 1 : -1;
     return a->kind != b->kind ? ORDER(a->kind, b->kind) : ORDER(a->last, b->last);
 }
 

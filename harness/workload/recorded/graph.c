@@ -8,7 +8,7 @@
 #define SIZE_CLASSES 66
 #define LANE_MIN_MESSAGES 3
 #define ROLE_ROUNDS 8
-/* Connections this much lighter than the heaviest are a job's set-up, and shape no role. */
+/* A light connection is this much lighter than the heaviest. */
 #define LIGHT_SHARE 64
 
 uint8_t size_class(uint64_t bytes)
@@ -16,14 +16,14 @@ uint8_t size_class(uint64_t bytes)
     return bytes ? (uint8_t)(ilogb((double)bytes * M_SQRT2) + 1) : 0;
 }
 
-static void add_size_lane(struct graph_connection *node, const struct message *messages,
+static void add_size_lane(struct graph_connection *node, const struct traffic *traffic,
                           uint8_t size, uint32_t count)
 {
     const struct connection *connection = node->lanes.items->connection;
     struct lane lane = {connection, memory_zeroed(count, sizeof(uint32_t)), 0, size};
 
     for (uint32_t i = 0; i < connection->message_count; i++)
-        if (size_class(messages[i].bytes) == size)
+        if (size_class(connection_usual_bytes(traffic, connection, i)) == size)
             lane.members[lane.count++] = i;
     ARRAY_PUSH(&node->lanes, lane);
 }
@@ -31,15 +31,14 @@ static void add_size_lane(struct graph_connection *node, const struct message *m
 static void add_lanes(struct graph_connection *node, const struct traffic *traffic,
                       const struct connection *connection)
 {
-    const struct message *messages = connection_messages(traffic, connection);
     uint32_t counts[SIZE_CLASSES] = {0};
 
     ARRAY_PUSH(&node->lanes, (struct lane){connection, NULL, connection->message_count, ALL_SIZES});
     for (uint32_t i = 0; i < connection->message_count; i++)
-        counts[size_class(messages[i].bytes)]++;
+        counts[size_class(connection_usual_bytes(traffic, connection, i))]++;
     for (uint8_t size = 0; size < SIZE_CLASSES; size++)
         if (counts[size] >= LANE_MIN_MESSAGES)
-            add_size_lane(node, messages, size, counts[size]);
+            add_size_lane(node, traffic, size, counts[size]);
 }
 
 static int compare_posts(const void *left, const void *right, void *context)
@@ -106,7 +105,7 @@ static void walk_messages(struct graph *graph)
 }
 
 /* A round of colour refinement: a host's role takes in its neighbours' roles. */
-static void refine_roles(struct graph *graph, uint64_t light_bytes)
+static void refine_roles(struct graph *graph)
 {
     const struct traffic *traffic = graph->traffic;
     uint64_t *sums = memory_zeroed(traffic->address_count + 1, sizeof(*sums));
@@ -115,7 +114,7 @@ static void refine_roles(struct graph *graph, uint64_t light_bytes)
         const struct connection *connection = &traffic->connections.items[i];
         uint64_t count = connection->message_count;
 
-        if (connection->bytes < light_bytes)
+        if (connection->bytes < graph->light_bytes)
             continue;
         sums[connection->source] +=
             hash_pair(graph->hosts[connection->destination].role, 2 * count);
@@ -135,8 +134,9 @@ static void find_roles(struct graph *graph)
 
     for (size_t i = 0; i < traffic->connections.count; i++)
         most_bytes = MAX(most_bytes, traffic->connections.items[i].bytes);
+    graph->light_bytes = most_bytes / LIGHT_SHARE;
     for (int round = 0; round < ROLE_ROUNDS; round++)
-        refine_roles(graph, most_bytes / LIGHT_SHARE);
+        refine_roles(graph);
     for (size_t i = 0; i < traffic->address_count; i++)
         graph->hosts[i].rank = (uint32_t)(*map_slot(&counts, graph->hosts[i].role))++;
     for (size_t i = 0; i < traffic->address_count; i++)

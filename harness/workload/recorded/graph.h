@@ -46,7 +46,8 @@ struct graph {
     struct graph_host *hosts;
     struct graph_connection *connections;
     struct graph_message *messages;
-    uint32_t *order; /* the messages, by position */
+    uint32_t *order;      /* the messages, by position */
+    uint64_t light_bytes; /* a connection with less is a job's set-up, and shapes no role */
 };
 
 void graph_build(struct graph *graph, const struct traffic *traffic);
@@ -59,6 +60,11 @@ uint8_t size_class(uint64_t bytes);
 static inline uint32_t lane_message(const struct lane *lane, uint32_t number)
 {
     return lane->connection->first_message + (lane->members ? lane->members[number] : number);
+}
+
+static inline bool graph_is_absent(const struct graph *graph, uint32_t message)
+{
+    return graph->traffic->messages.items[message].absent;
 }
 
 /* Whether one message had arrived when another was sent. */

@@ -16,6 +16,7 @@ enum placing {
 struct profile_step {
     uint32_t least;
     uint32_t prompt; /* hosts that had just that many, and the last of them as the latest news */
+    bool partial;    /* on some host an end of the capture cuts it off */
 };
 
 struct profile {
@@ -93,10 +94,12 @@ static void add_pair(struct profile *profile, const struct lane_pair *pair)
     profile->last_host = pair->sends->connection->source;
     for (uint32_t send = 0; send < pair->sends->count; send++) {
         struct profile_step *step = &profile->steps[send];
+        const struct message *message =
+            &pair->graph->traffic->messages.items[lane_message(pair->sends, send)];
         uint32_t arrived = pair->arrived.items[send];
 
-        if (arrived > step->least ||
-            pair->graph->traffic->messages.items[lane_message(pair->sends, send)].guessed)
+        step->partial |= message->absent || message->clipped;
+        if (arrived > step->least || message->guessed)
             continue;
         step->prompt = (arrived == step->least ? step->prompt : 0) + is_prompt(pair, send);
         step->least = arrived;
@@ -115,6 +118,36 @@ static bool is_whole(const struct profile *profile)
     return profile->hosts == profile->fellows && profile->pairs == profile->fellows;
 }
 
+static uint32_t first_full_step(const struct profile *profile)
+{
+    uint32_t send = 0;
+
+    while (send + 1 < profile->sends && profile->steps[send].partial)
+        send++;
+    return send;
+}
+
+/* Few hosts witness a round that the capture cuts, so it needs no more than the round next to it.
+ */
+static void bound_partial_steps(struct profile *profile)
+{
+    struct profile_step *steps = profile->steps;
+    uint32_t full = first_full_step(profile);
+
+    for (uint32_t send = full; send-- > 0;)
+        steps[send].least = MIN(steps[send].least, MAX(steps[send + 1].least, 1) - 1);
+    for (uint32_t send = full + 1; send < profile->sends; send++)
+        if (steps[send].partial && steps[send].least > steps[send - 1].least)
+            steps[send].least = steps[send - 1].least + 1;
+}
+
+static bool goes_in_turn(const struct profile *profile)
+{
+    uint32_t first = first_full_step(profile);
+
+    return is_whole(profile) && profile->steps[first].least > first;
+}
+
 /*
  * A program that goes through its peers in turn does so from its first round. In any other, a
  * receive of the same round that all hosts happened to have is an accident of slow sending.
@@ -124,11 +157,13 @@ void profiles_settle(struct profiles *profiles)
     struct map in_turn = {0};
 
     for (size_t i = 0; i < profiles->all.count; i++)
-        if (is_whole(&profiles->all.items[i]) && profiles->all.items[i].steps->least > 0)
+        if (goes_in_turn(&profiles->all.items[i]))
             map_slot(&in_turn, profiles->all.items[i].kind);
     for (size_t i = 0; i < profiles->all.count; i++) {
         struct profile *profile = &profiles->all.items[i];
 
+        if (profile->equal_lanes)
+            bound_partial_steps(profile);
         if (!profile->equal_lanes || map_find(&in_turn, profile->kind))
             continue;
         for (uint32_t send = 0; send < profile->sends; send++)

@@ -197,6 +197,19 @@ static void take_mark(struct assembly *assembly, const struct mark *mark)
         close_message(assembly, mark->sequence + 1, mark->payload);
 }
 
+static void note_clipped_ends(const struct assembly *assembly)
+{
+    const struct flow *flow = assembly->flow;
+    struct traffic *traffic = assembly->traffic;
+    struct message *first = &traffic->messages.items[assembly->first_message];
+
+    first->clipped = !flow->lowest.first;
+    first->guessed |= first->clipped;
+    last_message(assembly)->clipped |= !flow->highest.last && declared_end(assembly) == INT64_MAX;
+    traffic->starts_inside |= !flow->lowest.first;
+    traffic->ends_inside |= !flow->highest.last;
+}
+
 void roce_flow_finish(struct flow *flow, struct traffic *traffic)
 {
     struct assembly assembly = {
@@ -216,6 +229,7 @@ void roce_flow_finish(struct flow *flow, struct traffic *traffic)
         close_unfinished(&assembly, declared_end(&assembly) == INT64_MAX
                                         ? flow->highest.sequence + 1
                                         : INT64_MAX);
+    note_clipped_ends(&assembly);
     if (flow->connection.kind == CONNECTION_QUEUE_PAIR && !flow->has_requests)
         traffic->missing_frames += coverage_missing(&flow->coverage);
 }

@@ -2,6 +2,18 @@
 
 #include <sys/param.h>
 
+/* An absent send may have waited for anything that the next one to be seen had. */
+static void widen_absent(struct lane_pair *pair)
+{
+    uint32_t most = pair->receives->count;
+
+    for (uint32_t send = pair->sends->count; send-- > 0;) {
+        if (graph_is_absent(pair->graph, lane_message(pair->sends, send)))
+            pair->arrived.items[send] = most;
+        most = pair->arrived.items[send];
+    }
+}
+
 void lane_pair_set(struct lane_pair *pair, const struct lane *sends, const struct lane *receives)
 {
     uint32_t arrived = 0;
@@ -16,6 +28,7 @@ void lane_pair_set(struct lane_pair *pair, const struct lane *sends, const struc
             arrived++;
         ARRAY_PUSH(&pair->arrived, arrived);
     }
+    widen_absent(pair);
 }
 
 static const struct message *message_of(const struct lane_pair *pair, const struct lane *lane,
@@ -92,7 +105,8 @@ static bool binds_at(const struct lane_pair *pair, const struct rule *rule, uint
     uint32_t need = rule_need(pair, rule, send);
     const struct connection *connection = pair->sends->connection;
 
-    if (need == 0 || (rule->lead < 0 && need == need_range(pair, rule->periods, send).least))
+    if (need == 0 || message_of(pair, pair->sends, send)->absent ||
+        (rule->lead < 0 && need == need_range(pair, rule->periods, send).least))
         return false;
     return message_of(pair, pair->receives, need - 1)->end_ns >=
            message_of(pair, pair->sends, send - 1)->sent_ns - connection->transit_ns / 2;

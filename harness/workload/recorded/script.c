@@ -5,9 +5,44 @@ struct stream_header {
     uint64_t step_count;
 };
 
+/* Whether this address is an end of every connection, with several peers and traffic both ways. */
+static bool is_hub(const struct traffic *traffic, uint32_t address)
+{
+    uint64_t sent_bytes = 0;
+    uint64_t received_bytes = 0;
+
+    for (size_t i = 0; i < traffic->connections.count; i++) {
+        const struct connection *connection = &traffic->connections.items[i];
+
+        if (connection->source != address && connection->destination != address)
+            return false;
+        *(connection->source == address ? &sent_bytes : &received_bytes) += connection->bytes;
+    }
+    return traffic->address_count > 2 && 2 * sent_bytes > received_bytes &&
+           2 * received_bytes > sent_bytes;
+}
+
+static bool is_from_one_node(const struct traffic *traffic)
+{
+    const struct connection *first = traffic->connections.items;
+
+    return traffic->messages.count > traffic->connections.count &&
+           (is_hub(traffic, first->source) || is_hub(traffic, first->destination));
+}
+
 void script_warn(const struct script *script, const struct traffic *traffic, const char *name,
                  struct warnings *warnings)
 {
+    if (is_from_one_node(traffic))
+        warnings_add(warnings,
+                     "%s: every message is to or from one host. If the others also talk to each "
+                     "other, add their captures: without them the job's time will be wrong",
+                     name);
+    if (script->cut)
+        warnings_add(warnings,
+                     "%s: the capture seems to start or end inside an iteration, so the replayed "
+                     "hosts may run out of step; whole iterations give a surer time",
+                     name);
     /* With one message a connection, there is nothing that a send could have waited for. */
     if (2 * script->free_sends > traffic->messages.count &&
         traffic->messages.count > traffic->connections.count)

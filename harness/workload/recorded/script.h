@@ -26,10 +26,11 @@ struct script_stream {
 struct script {
     ARRAY(struct script_stream) streams;
     uint64_t free_sends; /* that wait for no receive */
+    bool cut;            /* the capture starts or ends inside an iteration, and is no ring */
 };
 
 void script_compose(struct script *script, const struct traffic *traffic);
-/* Warns if most sends wait for nothing. */
+/* Warns where the dependencies are not to be trusted. */
 void script_warn(const struct script *script, const struct traffic *traffic, const char *name,
                  struct warnings *warnings);
 /* Returns where it is in the file. */

@@ -14,6 +14,8 @@ struct message {
     uint64_t bytes;
     bool guessed; /* its start was not seen: it is missing, or ran on from the one before */
     bool request; /* of a READ or an atomic */
+    bool clipped; /* an end of the capture cuts it, so its size is no guide to its kind */
+    bool absent;  /* it lies beyond an end of the capture: it keeps the count, and is not sent */
 };
 
 enum connection_kind {
@@ -48,6 +50,8 @@ struct traffic {
     uint64_t naks;
     uint64_t missing_frames; /* of RoCE */
     uint64_t missing_tcp_bytes;
+    bool starts_inside; /* some queue pair's first frame is from the middle of a message */
+    bool ends_inside;
 };
 
 /* Takes all of the merge's sightings. */
@@ -60,4 +64,15 @@ static inline struct message *connection_messages(const struct traffic *traffic,
                                                   const struct connection *connection)
 {
     return traffic->messages.items + connection->first_message;
+}
+
+/* The size by which to tell the kind of the connection's message with this number. */
+static inline uint64_t connection_usual_bytes(const struct traffic *traffic,
+                                              const struct connection *connection, uint32_t number)
+{
+    const struct message *messages = connection_messages(traffic, connection);
+
+    if (!messages[number].clipped || connection->message_count == 1)
+        return messages[number].bytes;
+    return messages[number + 1 < connection->message_count ? number + 1 : number - 1].bytes;
 }
