@@ -134,6 +134,18 @@ static bool visit_nodes(struct survey *survey, const struct hosts *hosts, const 
     return true;
 }
 
+/* Background traffic is on the links before the run's own time starts. */
+static time_ps counted_time(const struct conductor *conductor, time_ps duration)
+{
+    const struct workload *workload = &conductor->setup->workload;
+    time_ps first_send = conductor->hosts->ledger.first_send;
+
+    for (size_t job = 0; first_send != TIME_NEVER && job < workload->jobs.count; job++)
+        if (workload->jobs.items[job]->background)
+            return first_send + duration;
+    return duration;
+}
+
 bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
                   struct error *error)
 {
@@ -141,9 +153,10 @@ bool links_survey(const struct conductor *conductor, time_ps duration, struct fa
     struct survey survey = {.topology = conductor->setup->topology, .totals = totals};
 
     *totals = (struct fabric_totals){.pause_frames = conductor->hosts->pause_frames};
+    totals->counted_ps = counted_time(conductor, duration);
     totals->links = memory_zeroed(survey.topology->port_count, sizeof(*totals->links));
     return visit_nodes(&survey, conductor->hosts, &conductor->probe, error) &&
-           (!folder || write_table(&survey, folder, duration, error));
+           (!folder || write_table(&survey, folder, totals->counted_ps, error));
 }
 
 void fabric_totals_free(struct fabric_totals *totals)

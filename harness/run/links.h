@@ -14,6 +14,7 @@ struct link_row {
 
 struct fabric_totals {
     struct link_row *links; /* by port of the topology */
+    time_ps counted_ps;     /* the time over which they carried it */
     struct switch_totals switches;
     uint32_t first_lossless_drop[DROP_REASON_COUNT]; /* the first switch that had one */
     uint64_t ecn_marked;
@@ -26,7 +27,7 @@ struct fabric_totals {
     struct map waits_for; /* from a port to the long-paused one that holds up its packets */
 };
 
-/* Queue depths are averaged over `duration`. The caller frees the totals, also on failure. */
+/* `duration` is the run's time. The caller frees the totals, also on failure. */
 bool links_survey(const struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
                   struct error *error);
 void fabric_totals_free(struct fabric_totals *totals);

@@ -223,7 +223,7 @@ static void explain(json_t *run, const struct conductor *conductor,
     json_object_set_new(run, "findings",
                         findings_build(conductor, totals, duration, ideal_time(conductor)));
     if (conductor->setup->request->folder)
-        json_object_set_new(run, "picture", picture_build(conductor, totals, duration));
+        json_object_set_new(run, "picture", picture_build(conductor, totals));
 }
 
 json_t *outcome_build(struct conductor *conductor, struct error *error)

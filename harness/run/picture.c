@@ -57,12 +57,12 @@ static json_t *matrix_json(const struct traffic_matrix *matrix)
                      (int)matrix->hosts_per_group, "bytes", cells);
 }
 
-json_t *picture_build(const struct conductor *conductor, const struct fabric_totals *totals,
-                      time_ps duration)
+json_t *picture_build(const struct conductor *conductor, const struct fabric_totals *totals)
 {
-    return json_pack("{so so so so}", "fabric",
-                     picture_of_fabric(conductor->setup->topology, totals->links, duration),
-                     "timeline", timeline_json(&conductor->samples), "quantiles",
-                     quantiles_json(&conductor->log.foreground.times), "matrix",
-                     matrix_json(&conductor->log.matrix));
+    return json_pack(
+        "{so so so so}", "fabric",
+        picture_of_fabric(conductor->setup->topology, totals->links, totals->counted_ps),
+        "timeline", timeline_json(&conductor->samples), "quantiles",
+        quantiles_json(&conductor->log.foreground.times), "matrix",
+        matrix_json(&conductor->log.matrix));
 }

@@ -3,9 +3,8 @@
 
 #include "run/links.h"
 
-/* {"fabric", "timeline", "quantiles", "matrix"}. Loads are shares of `duration`. */
-json_t *picture_build(const struct conductor *conductor, const struct fabric_totals *totals,
-                      time_ps duration);
+/* {"fabric", "timeline", "quantiles", "matrix"}.  */
+json_t *picture_build(const struct conductor *conductor, const struct fabric_totals *totals);
 /*
  * {"hosts", "switches", "nodes": [[name, tier, members]], "links": [[from, to, members, greatest
  * load, mean load, peak queue bytes, greatest paused share]]}, with shares in thousandths. In a

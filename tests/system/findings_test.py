@@ -74,6 +74,12 @@ class Findings(Case):
         self.assertNear(microseconds("takes", text), 4 * wire_us(2 * MIB), 0.02)
         self.assertIn("would gain little", text)
 
+    def test_background_traffic_from_before_the_start_keeps_a_link_under_100_percent(self):
+        sizes = self.write("sizes.txt", "0 0\n100000 100\n")
+        noise = {"kind": "poisson", "path": str(sizes), "load": 0.4}
+        run = self.run_of(NARROW, send(0, 4, "1MiB", start="2ms"), noise, nic=NO_CC)
+        self.assertBetween(int(re.search(r"(\d+)% of the run", texts(run)["busiest_link"])[1]), 50, 100)
+
     def test_a_pause_tree_begins_at_the_slow_port(self):
         slow = [{"at": "0us", "link": ["leaf1", "host4"], "rate": "100Gbps"}]
         run = self.run_of(NARROW, send(0, 4, "16MiB"), nic=NO_CC, switch={"buffer": "2MiB"}, events=slow)

@@ -1,6 +1,6 @@
 // Line charts and heat maps. An axis has a `title`, a `format`, `ticks`, and a `place` from 0 to 1.
 
-const CHART = { width: 540, height: 250, left: 76, right: 26, top: 12, bottom: 40 };
+const CHART = { width: 540, height: 250, left: 84, right: 26, top: 12, bottom: 40 };
 
 function roundStep(least, binary) {
   if (binary) return 2 ** Math.ceil(Math.log2(least));
@@ -96,6 +96,7 @@ function heatMap({ rows, columns, rowTitle, columnTitle, cell }) {
   const bottom = top + down * rows.length;
   const gap = Math.min(across, down) > 9 ? 1.5 : 0;
   const first = (name) => clipped(name.split(" … ")[0], 11);
+  const labelWidth = 7 * greatest(columns.map((name) => first(name).length)) + 8;
   const square = (row, column) => {
     const found = cell(row, column);
     return found && svg("rect", { class: "cell", x: left + column * across, y: top + row * down, width: across - gap,
@@ -105,7 +106,7 @@ function heatMap({ rows, columns, rowTitle, columnTitle, cell }) {
     svg("g", gap ? {} : { "shape-rendering": "crispEdges" }, rows.map((_, row) => columns.map((__, column) => square(row, column)))),
     rows.map((name, row) => row % Math.ceil(18 / down) === 0 && svgText(left - 6, top + (row + 0.5) * down + 4, "end", first(name))),
     columns.map((name, column) =>
-      column % Math.ceil(54 / across) === 0 && svgText(left + (column + 0.5) * across, bottom + 15, "middle", first(name))),
+      column % Math.ceil(labelWidth / across) === 0 && svgText(left + (column + 0.5) * across, bottom + 15, "middle", first(name))),
     svgText(left + width / 2, bottom + 35, "middle", columnTitle),
     svgText(0, 0, "middle", rowTitle, { transform: `translate(10 ${Math.max(bottom / 2, 30)}) rotate(-90)` }));
 }

@@ -17,7 +17,7 @@ function spreadDrawing(combination, longest) {
 
 function standing({ versus_fastest: versus, completed, seeds, status }) {
   if (completed < seeds) return html("span", { class: "bad" }, `${status}${seeds > 1 ? ` (${seeds - completed} of ${seeds})` : ""}`);
-  if (!versus) return "–";
+  if (!versus) return status;
   if (versus.verdict === "fastest" || versus.verdict === "tie") return html("span", { class: "good" }, versus.verdict);
   return `+${formatShare(versus.slower_by)}${versus.verdict === "noise" ? " (noise)" : ""}`;
 }
@@ -34,9 +34,9 @@ function comparisonCard(combinations) {
   const columns = [
     ["policy", (one) => [swatch(one.colour), one.policy]],
     ...Object.keys(combinations[0].settings).map((key) => [key, (one) => settingText(one.settings[key])]),
-    [`from 0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
+    longest > 0 && [`from 0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
     ["time", (one) => html("b", {}, timeOf(one.completion_us))],
-    ["vs fastest", standing],
+    [any((one) => one.versus_fastest) ? "vs fastest" : "status", standing],
     ["vs ideal", (one) => formatRatio(one.over_ideal)],
     any((one) => one.versus_baseline) && ["vs baseline", baselineCell],
     any((one) => one.message_p99_us) && ["p99 message", (one) => timeOf(one.message_p99_us)],

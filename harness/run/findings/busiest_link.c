@@ -37,13 +37,13 @@ static char *compare_with_neighbours(const struct inquiry *inquiry, uint32_t por
     }
     if (count == 0)
         return text_copy("");
-    return text_format(" The %u other link%s %s %s %s busy for %.0f%%%s%s.", count,
-                       plural(count, "s"), upward ? "out of" : "down to", lower->name,
-                       count == 1 ? "was" : "were", 100 * total / count / (double)inquiry->duration,
-                       count == 1 ? "" : " on average",
-                       total / count >= EVEN_SHARE * (double)busy_time(inquiry, port)
-                           ? ", so a better balance among them would gain little"
-                           : "");
+    return text_format(
+        " The %u other link%s %s %s %s busy for %.0f%%%s%s.", count, plural(count, "s"),
+        upward ? "out of" : "down to", lower->name, count == 1 ? "was" : "were",
+        100 * total / count / (double)inquiry->totals->counted_ps, count == 1 ? "" : " on average",
+        total / count >= EVEN_SHARE * (double)busy_time(inquiry, port)
+            ? ", so a better balance among them would gain little"
+            : "");
 }
 
 void inquire_busiest_link(struct inquiry *inquiry)
@@ -57,7 +57,7 @@ void inquire_busiest_link(struct inquiry *inquiry)
             busiest = port;
         }
     }
-    if ((double)longest <= NEAR_IDEAL * (double)inquiry->ideal || inquiry->duration <= 0)
+    if ((double)longest <= NEAR_IDEAL * (double)inquiry->ideal || inquiry->totals->counted_ps <= 0)
         return;
 
     char *beside = compare_with_neighbours(inquiry, busiest);
@@ -68,6 +68,6 @@ void inquire_busiest_link(struct inquiry *inquiry)
         inquiry_near_end(inquiry, busiest), inquiry_far_end(inquiry, busiest),
         format_size(inquiry->totals->links[busiest].sent.tx_bytes).text, format_time(longest).text,
         format_rate(inquiry->topology->ports[busiest].rate_bps).text,
-        100 * (double)longest / (double)inquiry->duration, beside);
+        100 * (double)longest / (double)inquiry->totals->counted_ps, beside);
     free(beside);
 }
