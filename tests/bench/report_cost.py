@@ -1,9 +1,11 @@
 """What -o adds to a run's CPU time: the tables, the timeline and the report."""
 import json
+import tempfile
+from pathlib import Path
 
 from virtual import spend
 
-REPEATS = 3
+REPEATS = 7
 FABRIC = {"topology": "clos", "leaves": 32, "hosts_per_leaf": 32, "spines": 32,
           "link": {"rate": "400Gbps", "delay": "1us"}}
 WORKLOADS = {"permutation": {"kind": "permutation", "size": "4MiB"},
@@ -22,3 +24,9 @@ def compare(binaries, scratch):
         plain, kept = map(min, zip(*rounds))
         found |= {f"{name}_s": plain, f"{name}_kept_s": kept, f"{name}_added": kept / plain - 1}
     return found
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="railfab-bench-") as root:
+        print(json.dumps(compare(Path(__file__).resolve().parents[2] / "build/bin",
+                                 lambda name: Path(tempfile.mkdtemp(prefix=name, dir=root))), indent=2))
