@@ -7,7 +7,11 @@ import subprocess
 import rig
 
 MTU = 9000
-AF_PACKET = "blocksz=40960,framesz=10240,framecnt=2048"
+IS_ROOT = os.geteuid() == 0
+# The driver locks its rings in memory, and an ordinary user may lock only 8 MiB.
+AF_PACKET = f"blocksz=40960,framesz=10240,framecnt={2048 if IS_ROOT else 192}"
+AS_ROOT = [] if IS_ROOT else ["--map-root-user"]
+JOIN_USER = [] if IS_ROOT else ["--user", "--preserve-credentials"]
 # It runs in namespaces of its own.
 HOSTS = f"""
 mount -t tmpfs none /run
@@ -36,11 +40,10 @@ def run(*command, **how):
 @contextlib.contextmanager
 def two_hosts(folder):
     """Yields the words that run a command beside the hosts' ports."""
-    with rig.running(["unshare", "--map-root-user", "--net", "--mount", "sh", "-ec", HOSTS], folder,
+    with rig.running(["unshare", *AS_ROOT, "--net", "--mount", "sh", "-ec", HOSTS], folder,
                      {"PATH": os.environ["PATH"] + ":/usr/sbin"}) as holder:
         rig.wait_for(holder, (folder / "ready").exists)
-        yield ["nsenter", "--target", holder.pid, "--user", "--net", "--mount",
-               "--preserve-credentials", f"--wd={folder}"]
+        yield ["nsenter", "--target", holder.pid, *JOIN_USER, "--net", "--mount", f"--wd={folder}"]
 
 
 def tcp_gbps(inside, folder, seconds):

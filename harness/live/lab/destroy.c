@@ -15,7 +15,8 @@
 
 #define GUEST_PATIENCE_MS 1000
 #define RESIDENT_PATIENCE_MS 5000
-#define KILL_PATIENCE_MS 20000
+/* Linux takes some 30 ms to close each of a switch process's interfaces. */
+#define KILL_PATIENCE_MS 120000
 /* A program may start another while it is being ended. */
 #define GUEST_ROUNDS 8
 #define NS_PER_MS 1000000
