@@ -88,6 +88,8 @@ static const char *first_misuse(const struct controller_options *options)
     if (!options->scenario_path ||
         !!options->socket_path + !!options->lab_folder + !!options->new_certificates != 1)
         return "give a scenario, and one of --lab DIR, --socket PATH and --make-certificates DIR";
+    if (options->socket_path && !*options->socket_path)
+        return "--socket needs a path";
     if (is_of_socket && !options->socket_path)
         return "--once, --hosts and --flows are for --socket";
     return is_of_lab && !options->lab_folder ? "--certificates and --veth-namespace are for --lab"
@@ -119,8 +121,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     struct controller_options *options = state->input;
     struct error error;
 
-    if (text && !*text)
-        argp_error(state, "an argument is empty");
     switch (key) {
     case OPTION_SOCKET:
         options->socket_path = text;
@@ -153,6 +153,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     default:
         if (!text_of_option(options, key))
             return ARGP_ERR_UNKNOWN;
+        if (!*text)
+            argp_error(state, "an option's argument is empty");
         *text_of_option(options, key) = text;
     }
     return 0;

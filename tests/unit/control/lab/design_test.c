@@ -214,16 +214,14 @@ static void no_set_of_failures_makes_a_loop(void **state)
 static void subnets_that_exist_and_static_routes_are_reached_from_afar(void **state)
 {
     (void)state;
-    struct lab lab = lab_from(
-        FABRIC
-        "ports: [" PORT("interface: eth1, addresses: [172.20.0.1/24, "
-                        "'2001:db8::1/64']") ", " SECOND("pci: '3B:00.0', vlan: 7, address: "
-                                                         "172.20.0.1/24") "]\n"
-                                                                          "routes: [{prefix: "
-                                                                          "0.0.0.0/0, via: "
-                                                                          "172.20.0.9}, {prefix: "
-                                                                          "'fd77::/16', to: "
-                                                                          "host3}]");
+    struct lab lab = lab_from(FABRIC "ports:\n"
+                                     "- {node: leaf0, to: host0, interface: eth1,\n"
+                                     "   addresses: [172.20.0.1/24, '2001:db8::1/64']}\n"
+                                     "- {node: leaf0, to: host1, pci: '3B:00.0', vlan: 7,\n"
+                                     "   address: 172.20.0.1/24}\n"
+                                     "routes:\n"
+                                     "- {prefix: 0.0.0.0/0, via: 172.20.0.9}\n"
+                                     "- {prefix: 'fd77::/16', to: host3}\n");
     const struct program *leaf = program_of(&lab, LEAF0);
     const struct program_route *way_out = memory_checked((void *)look_up(leaf, "192.0.2.1"));
 
