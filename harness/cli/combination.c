@@ -4,57 +4,34 @@
 
 #include "cli/stage.h"
 #include "report/result.h"
-#include "run/run.h"
-#include "workload/workload.h"
+#include "run/setup.h"
 
-static bool check_has_an_end(const struct workload *workload, const struct scenario *scenario,
-                             struct error *error)
+/* Sets the first run up, so that all bad input is found before any run starts. */
+static bool check_setup(const struct stage *stage, const struct experiment *experiment,
+                        struct error *error)
 {
-    for (size_t i = 0; i < workload->jobs.count; i++)
-        if (!workload->jobs.items[i]->background || scenario->time_limit_ps != TIME_NEVER)
-            return true;
-    return BAD_INPUT(error,
-                     "%s: %s; add an entry to `workload', such as {kind: allreduce, size: 64MiB}",
-                     scenario->name,
-                     workload->jobs.count ? "background traffic alone needs a time_limit"
-                                          : "there is nothing to run");
-}
+    struct run_request request = {
+        .scenario = &stage->scenario,
+        .topology = stage->topology,
+        .seed = experiment->options->first_seed,
+        .recording = experiment->recording,
+        .placement = experiment->recording ? &stage->placement : NULL,
+        .replay = experiment->replay,
+    };
+    struct run_setup setup;
+    bool good = setup_build(&setup, &request, error);
 
-static bool check_workload(const struct stage *stage, const struct experiment *experiment,
-                           struct error *error)
-{
-    struct workload workload = {0};
-    struct warnings repeated_by_the_run = {0};
-    bool good = workload_build(&workload, &stage->scenario, stage->topology,
-                               experiment->options->first_seed, &repeated_by_the_run, error) &&
-                (experiment->recording || check_has_an_end(&workload, &stage->scenario, error));
-
-    workload_free(&workload);
-    warnings_free(&repeated_by_the_run);
+    setup_free(&setup);
     return good;
 }
 
-static bool check_replayed_job(const struct stage *stage, const struct experiment *experiment,
-                               struct error *error)
-{
-    if (!experiment->recording || experiment_replays_frames(experiment))
-        return true;
-
-    struct job *job = recording_job(experiment->recording, &experiment->replay, stage->topology,
-                                    &stage->placement, error);
-    bool built = job != NULL;
-
-    job_free(job);
-    return built;
-}
-
 static bool check_scenario(const struct scenario *scenario, const struct experiment *experiment,
-                           struct error *error)
+                           struct warnings *warnings, struct error *error)
 {
     struct stage stage;
-    bool good = stage_build(&stage, experiment, scenario, error) && run_check(scenario, error) &&
-                check_workload(&stage, experiment, error) &&
-                check_replayed_job(&stage, experiment, error);
+    bool good = stage_build(&stage, experiment, scenario, error) &&
+                scenario_suits_run(scenario, warnings, error) &&
+                check_setup(&stage, experiment, error);
 
     stage_free(&stage);
     return good;
@@ -127,19 +104,24 @@ static void warn_of_skip(const struct run_options *options, const char *policy, 
 }
 
 static bool add_combination(struct combinations *combinations, const struct experiment *experiment,
-                            const char *policy, size_t index, struct error *error)
+                            const char *policy, size_t index, struct warnings *warnings,
+                            struct error *error)
 {
     struct scenario *scenario = load(experiment, policy, index, error);
 
     if (!scenario)
         return false;
-    if (!check_scenario(scenario, experiment, error)) {
+    if (!check_scenario(scenario, experiment, warnings, error)) {
         scenario_free(scenario);
         return false;
     }
+
+    /* A plugin is known by its path as typed, which is shorter and the same on every machine. */
+    const char *name =
+        policy && strchr(scenario->routing.policy, '/') ? policy : scenario->routing.policy;
+
     ARRAY_PUSH(&combinations->valid,
-               (struct combination){
-                   scenario, identity_of(experiment->options, scenario->routing.policy, index)});
+               (struct combination){scenario, identity_of(experiment->options, name, index)});
     return true;
 }
 
@@ -150,7 +132,7 @@ static bool add_policy(struct combinations *combinations, const struct experimen
     struct error first = {0};
 
     for (size_t index = 0; index < run_options_sweep_count(experiment->options); index++) {
-        if (add_combination(combinations, experiment, policy, index, error))
+        if (add_combination(combinations, experiment, policy, index, warnings, error))
             continue;
         warn_of_skip(experiment->options, policy, index, error, warnings);
         if (index == 0)

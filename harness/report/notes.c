@@ -73,7 +73,7 @@ static void note_lost_frames(const json_t *result, struct warnings *notes)
     struct series runs = all_runs(result);
 
     if (series_sample(&runs, "packets.dropped").max > 0 &&
-        series_sample(&runs, "messages.count").max == 0)
+        !result_any_has(result, "runs", "workloads.0"))
         warnings_add(notes, "Dropped frames are not sent again, so a run that lost some can look "
                             "fast. With --mode messages the hosts recover them.");
 }

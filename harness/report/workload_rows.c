@@ -23,9 +23,11 @@ static const json_t *completed_list(const struct series *series, const char *lis
 void add_workload_rows(struct table *table, const json_t *result, const struct series *series)
 {
     const json_t *workloads = completed_list(series, "workloads");
+    /* One foreground entry is the run itself, which the first table has shown. */
+    bool is_wanted = result_any_has(result, "runs", "workloads.1") ||
+                     json_is_true(result_field(workloads, "0.background"));
 
-    for (size_t i = 0;
-         result_any_has(result, "runs", "workloads.1") && i < json_array_size(workloads); i++) {
+    for (size_t i = 0; is_wanted && i < json_array_size(workloads); i++) {
         const json_t *entry = json_array_get(workloads, i);
         struct sample time = entry_sample(series, "workloads", i, "time_us");
 

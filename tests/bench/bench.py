@@ -10,12 +10,14 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 
+import lab_tcp  # noqa: E402
 import live  # noqa: E402
 import replay_memory  # noqa: E402
+import report_cost  # noqa: E402
 import virtual  # noqa: E402
 
 BINARIES = Path(__file__).resolve().parents[2] / "build/bin"
-PARTS = ("live", "virtual", "memory", "reading")
+PARTS = ("live", "virtual", "memory", "reading", "report", "lab")
 
 
 def medians(label, rounds, measure):
@@ -46,6 +48,12 @@ def measure_all(options, scratch):
         print("bench: reading a large capture", file=sys.stderr)
         result["reading"] = json.loads(subprocess.check_output(
             [sys.executable, Path(__file__).with_name("reading.py")]))
+    if "report" in options.only:
+        result["report"] = medians("the report's cost", 1,
+                                   lambda: report_cost.compare(BINARIES, scratch))
+    if "lab" in options.only:
+        result["lab"] = medians("TCP across a lab", options.rounds,
+                                lambda: lab_tcp.compare(BINARIES, scratch, 2 * options.seconds))
     return result
 
 
@@ -93,6 +101,13 @@ def print_result(result):
         print_table("Reading a capture: frames a second", ["inspect", "tshark", "ratio"],
                     [[f"{found['inspect'][-1]['frames_per_s']:,}",
                       f"{found['tshark']['frames_per_s']:,}", f"{found['speedup']}x"]])
+    if found := result.get("report"):
+        print_table("CPU time that -o adds to a run", ["workload", "added"],
+                    [[name, f"{found[f'{name}_added']:.1%}"] for name in report_cost.WORKLOADS])
+    if found := result.get("lab"):
+        print_table("TCP between two Linux hosts: Gb/s", ["three switches", "testpmd", "ratio"],
+                    [[f"{found['railfab_gbps']:.2f}", f"{found['testpmd_gbps']:.2f}",
+                      f"{found['railfab_gbps'] / found['testpmd_gbps']:.2f}x"]])
 
 
 def program(text):

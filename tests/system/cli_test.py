@@ -56,7 +56,7 @@ class Usage(CliCase):
                 ("flowlte", *run, "--policy", "ecmp,flowlte"),
                 ("both", *run, "--set", "nic.mtu=512", "--sweep", "nic.mtu=1024,2048"),
                 ("--seeds", *run, "--seeds", 0),
-                ("nothing to run", "run", self.scenario(clos(1, 2, 0))),
+                ("nothing that ends", "run", self.scenario(clos(1, 2, 0))),
                 ("needs --mode messages", *replay, "--gaps", 0),
                 ("--gaps 0", *replay, "--mode", "messages", "--topspeed"),
                 ("contradict", *replay, "--topspeed", "--multiplier", 2),
@@ -231,6 +231,32 @@ class Terminal(CliCase):
 
     def test_a_long_run_shows_its_progress(self):
         self.assertRegex(self.shown(self.scenario(clos(2, 2, 2), ENDLESS), b"seed 1"), rb"\] +\d+%")
+
+
+class Combinations(kit.Case):
+    def test_background_traffic_alone_is_reported(self):
+        scenario = self.scenario(clos(1, 4, 0), {"kind": "poisson", "size": "1MB", "load": 0.9},
+                                 switch={"buffer": "100KB", "pfc": {"enabled": False}},
+                                 time_limit="1ms")
+        text = self.call("run", scenario).stdout
+        self.assertIn("mean message", text)
+        self.assertNotIn("--mode messages", text)
+
+    def test_what_only_a_lab_can_do_is_refused(self):
+        scenario = self.scenario(clos(1, 2, 0, "unlimited"), send(0, 1, "1MB"))
+        self.assertIn("unlimited", self.refusal("run", scenario))
+
+    def test_a_combination_that_cannot_be_set_up_is_skipped(self):
+        scenario = self.scenario(clos(2, 1, 2), send(0, 1, "1MB"), nic={"recovery": "selective"})
+        (run,) = self.runs("run", scenario, "--policy", "planned",
+                           "--sweep", "nic.entropy=packet,fixed")
+        self.assertEqual(run["settings"], {"nic.entropy": "fixed"})
+
+    def test_a_live_replay_leaves_the_fabrics_own_workload_out(self):
+        run = self.one("replay", PCAPS / "softroce-allreduce-4.pcap.zst", "--live", "--topspeed",
+                       "--fabric", self.scenario(clos(2, 2, 1), send(0, 1, "1MB")))
+        self.assertEqual(run["packets"]["delivered"], 1224)
+        self.call("validate", run.out / "scenario.yaml")
 
 
 if __name__ == "__main__":
