@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/suggest.h"
 #include "cli/interrupt.h"
@@ -144,6 +146,17 @@ static void allow_many_descriptors(void)
     }
 }
 
+/* Else a namespace could get the number of a standard stream, which a child then replaces. */
+static void fill_closed_streams(void)
+{
+    int fd = 0;
+
+    while (fd >= 0 && fd <= STDERR_FILENO)
+        fd = open("/dev/null", O_RDWR);
+    if (fd >= 0)
+        close(fd);
+}
+
 static int run_verb(const struct verb *verb, int argc, char **argv)
 {
     char name[32];
@@ -155,6 +168,7 @@ static int run_verb(const struct verb *verb, int argc, char **argv)
     struct lab lab = {.lock_fd = -1};
     struct error error;
 
+    fill_closed_streams();
     if (verb->run != exec_verb)
         allow_many_descriptors();
 

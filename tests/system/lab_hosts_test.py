@@ -34,6 +34,8 @@ for n in 0 1; do
     ip -n old$n link set eth0 up
     ip -n old$n address add 172.20.$n.9/24 dev eth0
     ip -n old$n route add default via 172.20.$n.1
+    ip -n old$n address add fd20:$n::9/64 dev eth0 nodad
+    ip -n old$n route add default via fd20:$n::1
 done
 echo ready
 exec sleep 600
@@ -105,14 +107,15 @@ class Hosts(LabCase):
         before = re.findall(r"^\S+", ip("-brief", "link"), re.M)
         lab = Lab(self, prefix=["nsenter", *inside]).deploy(ports=[
             {"node": "leaf0", "to": f"host{n}", "interface": f"port{n}",
-             "address": f"172.20.{n}.1/24"} for n in (0, 1)])
+             "addresses": [f"172.20.{n}.1/24", f"fd20:{n}::1/64"]} for n in (0, 1)])
         self.assertEqual(re.findall(r"^\S+", ip("-brief", "link"), re.M), before)
         self.assertIn("ttl=63", ip("netns", "exec", "old0", "ping", "-c1", "-w30", "172.20.1.9"))
         self.assertIn("ttl=61", lab.ping("host2", "172.20.0.9"))
         self.assertIn("bound port", lab.do("exec", "host0", "--", "true", status=2).stderr)
-        refused = lab.try_ping("host2", "172.20.0.9", "-c1", "-w30", "-Mdo", "-s4000")
-        self.assertIn("mtu = 1500", refused.stdout)
-        lab.ping("host2", "172.20.0.9", "-s4000")
+        for target in "172.20.0.9", "fd20:1::9":
+            refused = lab.try_ping("host2", target, "-c1", "-w30", "-Mdo", "-s4000")
+            self.assertRegex(refused.stdout, "mtu ?= ?1500")
+            lab.ping("host2", target, "-s4000")
 
 
 if __name__ == "__main__":

@@ -132,6 +132,16 @@ class Deploying(LabCase):
         self.assertIn("400 Gb/s", lab.deployed.stderr)
         self.assertEqual(lab.do("apply", self.scenario(leaf_spine("unlimited"))).stderr, "")
 
+    def test_a_topology_file_is_found_beside_its_scenario(self):
+        scenario = self.scenario({"topology": "file", "path": "two: hosts.txt"})
+        (scenario.parent / "two: hosts.txt").write_text(
+            "3 1 2\n2\n0 2 1Gbps 0.001ms 0\n1 2 1Gbps 0.001ms 0\n")
+        lab = Lab(self)
+        self.addCleanup(lab.clean_up)
+        lab.do("deploy", scenario.name, cwd=scenario.parent)
+        lab.do("apply", scenario)
+        self.assertIn("ttl=63", lab.ping("host0", "host1"))
+
     def test_bad_names_and_folders_are_refused(self):
         scenario = self.scenario(leaf_spine())
         for name in "", "../x", "a/b", ".", "-a", "a b", "x" * 49:

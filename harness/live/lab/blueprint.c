@@ -41,12 +41,15 @@ bool blueprint_load(struct blueprint *blueprint, const char *path, const struct 
 {
     *blueprint = (struct blueprint){.settings = settings, .setting_count = count};
     blueprint->text = text_file_read(path, SCENARIO_MAX_BYTES, error);
-    if (blueprint->text)
-        blueprint->scenario = scenario_parse(path, blueprint->text, settings, count, error);
-    if (blueprint->scenario && scenario_suits_lab(blueprint->scenario, warnings, error))
-        blueprint->topology = topology_build(blueprint->scenario, error);
-    if (blueprint->topology)
-        blueprint->layout = lab_layout_build(blueprint->scenario, blueprint->topology, error);
+    if (!blueprint->text)
+        return false;
+    blueprint->scenario = scenario_parse(path, blueprint->text, settings, count, error);
+    if (!blueprint->scenario || !scenario_suits_lab(blueprint->scenario, warnings, error))
+        return false;
+    blueprint->topology = topology_build(blueprint->scenario, error);
+    if (!blueprint->topology)
+        return false;
+    blueprint->layout = lab_layout_build(blueprint->scenario, blueprint->topology, error);
     if (blueprint->layout)
         warn_of_rates(blueprint, warnings);
     return blueprint->layout;
