@@ -1,9 +1,10 @@
 """Linux's own programs across a lab."""
+import os
 import re
 import struct
 import subprocess
 
-from kit import RAILFAB, clos, main
+from kit import BIN, RAILFAB, clos, main
 from lab_kit import Lab, LabCase, leaf_spine, wait_for
 
 ALLREDUCE = r"""
@@ -39,6 +40,11 @@ for n in 0 1; do
 done
 echo ready
 exec sleep 600
+"""
+TRUNK = """
+ip link set lo up
+ip link add near mtu 1504 up type veth peer name far mtu 1504
+ip link set far up
 """
 
 
@@ -93,13 +99,46 @@ class Hosts(LabCase):
         self.assertEqual(out.split(), [str(99999 * (0 + 1 + 2 + 3))] * 4)
         self.assertGreater(sum(row["tx_bytes"] for row in lab.show("queues", peer="host2")), 400000)
 
-    def test_hosts_addressed_beforehand_join_and_learn_the_path_mtu(self):
+    def enter_world(self):
+        """Returns the words that run a command beside the ports of EXISTING_HOSTS."""
         world = subprocess.Popen(["unshare", "--map-root-user", "--net", "--mount", "sh", "-ec",
                                   EXISTING_HOSTS], stdout=subprocess.PIPE)
         self.addCleanup(world.communicate)
         self.addCleanup(world.kill)
         self.assertEqual(world.stdout.readline(), b"ready\n")
-        inside = ["--target", world.pid, "--user", "--net", "--mount", "--preserve-credentials"]
+        return ["--target", str(world.pid), "--user", "--net", "--mount", "--preserve-credentials"]
+
+    def test_one_lab_drives_a_switch_on_another_server(self):
+        inside = self.enter_world()
+        self.call(*inside, "sh", "-ec", TRUNK, program="nsenter")
+        folder = self.scratch / "certificates"
+        sections = {
+            "lab": {"certificates": str(folder), "mtu": 1500},
+            "servers": [{"name": "keeper", "switches": ["leaf0", "spine0"], "interface": "near"},
+                        {"name": "far", "switches": ["leaf1"], "interface": "far",
+                         "control": "127.0.0.1:7400"}],
+            "ports": [{"node": "leaf1", "to": "host1", "interface": "port1",
+                       "address": "172.20.1.1/24"}]}
+        fabric = clos(2, 1, 1, "100Mbps", "10us")
+        self.call("--make-certificates", folder, self.scenario(fabric, **sections),
+                  program=BIN / "railfab-control")
+        far = subprocess.Popen(
+            ["nsenter", *inside, BIN / "railfab-switch", "--no-pci", "--no-huge", "-m128",
+             "--no-shconf", f"--lcores=0@({','.join(map(str, os.sched_getaffinity(0)))})", "--",
+             "--socket", self.scratch / "far.sock", "--listen=127.0.0.1:7400",
+             "--certificates", folder, "--name=far"],
+            env={**os.environ, "RUNTIME_DIRECTORY": str(self.scratch)},
+            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.addCleanup(far.wait)
+        self.addCleanup(far.kill)
+        lab = Lab(self, prefix=["nsenter", *inside]).deploy(fabric, **sections)
+        wait_for(lambda: lab.reaches("host0", "172.20.1.9"), "the far host")
+        self.assertGreater(lab.show("interfaces", "leaf1", peer="host1")[0]["tx_packets"], 0)
+        lab.do("destroy")
+        self.assertIsNone(far.poll())
+
+    def test_hosts_addressed_beforehand_join_and_learn_the_path_mtu(self):
+        inside = self.enter_world()
 
         def ip(*words):
             return self.call(*inside, "ip", *words, program="nsenter").stdout

@@ -6,34 +6,41 @@
 #include "base/units.h"
 
 #define SCENARIO_MAX_BYTES (16 << 20)
-/* A core moves some 300,000 frames a second between kernel interfaces. */
-#define CARRIED_FRAMES_PER_S UINT64_C(300000)
+/* What one core moves between kernel interfaces, in round figures. */
+#define CARRIED_FRAMES_PER_S UINT64_C(100000)
+#define CARRIED_BPS UINT64_C(4000000000)
 
-static bool has_pci_device(const struct lab_layout *layout)
+/* UINT64_MAX with a NIC, where there is no telling. */
+static uint64_t carried_bps(const struct lab_layout *layout)
 {
-    for (size_t i = 0; i < layout->devices.count; i++)
-        if (layout->devices.items[i].kind == LAB_DEVICE_PCI)
-            return true;
-    return false;
+    uint64_t bps = CARRIED_BPS;
+
+    for (size_t i = 0; i < layout->devices.count; i++) {
+        const struct lab_device *device = &layout->devices.items[i];
+        uint64_t device_bps = CARRIED_FRAMES_PER_S * 8 * device->mtu;
+
+        if (device->kind == LAB_DEVICE_PCI)
+            return UINT64_MAX;
+        bps = device_bps < bps ? device_bps : bps;
+    }
+    return bps;
 }
 
 static void warn_of_rates(const struct blueprint *blueprint, struct warnings *warnings)
 {
     const struct topology *topology = blueprint->topology;
-    uint64_t carried_bps = CARRIED_FRAMES_PER_S * 8 * blueprint->scenario->lab.mtu;
+    uint64_t limit_bps = carried_bps(blueprint->layout);
     uint64_t fastest_bps = 0;
 
-    if (carried_bps > 5000000000)
-        carried_bps = 5000000000;
     for (uint32_t i = 0; i < topology->port_count; i++)
         if (topology->ports[i].rate_bps != RATE_UNLIMITED &&
             topology->ports[i].rate_bps > fastest_bps)
             fastest_bps = topology->ports[i].rate_bps;
-    if (fastest_bps > carried_bps && !has_pci_device(blueprint->layout))
+    if (fastest_bps > limit_bps)
         warnings_add(warnings,
                      "a link has the rate %s, but a lab on kernel interfaces carries about %s in "
                      "all, so no queue will form there; lower the rate, or write rate: unlimited",
-                     format_rate(fastest_bps).text, format_rate(carried_bps).text);
+                     format_rate(fastest_bps).text, format_rate(limit_bps).text);
 }
 
 bool blueprint_load(struct blueprint *blueprint, const char *path, const struct setting *settings,

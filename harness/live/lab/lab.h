@@ -15,7 +15,7 @@
 
 #include "base/error.h"
 
-#define LAB_KEEPER "keeper"
+#define LAB_KEEPER "lab.keeper" /* no server can have this name */
 #define LAB_CONTROL "control"
 #define LAB_SCENARIO "scenario.yaml"
 #define LAB_FABRIC_NAMESPACE "fabric.netns"
