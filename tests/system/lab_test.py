@@ -142,10 +142,12 @@ class Deploying(LabCase):
         lab.do("apply", scenario)
         self.assertIn("ttl=63", lab.ping("host0", "host1"))
 
-    def test_bad_names_and_folders_are_refused(self):
+    def test_bad_names_policies_and_folders_are_refused(self):
         scenario = self.scenario(leaf_spine())
         for name in "", "../x", "a/b", ".", "-a", "a b", "x" * 49:
             self.assertIn("cannot name", self.refusal("lab", "deploy", f"--name={name}", scenario))
+        self.assertIn("routing.policy",
+                      self.refusal("lab", "deploy", scenario, "--set", "routing.policy=nope"))
         self.assertIn("no lab named", Lab(self).do("destroy", status=1).stderr)
         self.labs.chmod(0o777)
         self.assertIn("nobody else", Lab(self).do("deploy", scenario, status=1).stderr)

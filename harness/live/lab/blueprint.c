@@ -4,6 +4,7 @@
 
 #include "base/text_file.h"
 #include "base/units.h"
+#include "run/run.h"
 
 #define SCENARIO_MAX_BYTES (16 << 20)
 /* What one core moves between kernel interfaces, in round figures. */
@@ -51,7 +52,8 @@ bool blueprint_load(struct blueprint *blueprint, const char *path, const struct 
     if (!blueprint->text)
         return false;
     blueprint->scenario = scenario_parse(path, blueprint->text, settings, count, error);
-    if (!blueprint->scenario || !scenario_suits_lab(blueprint->scenario, warnings, error))
+    if (!blueprint->scenario || !scenario_suits_lab(blueprint->scenario, warnings, error) ||
+        !run_check(blueprint->scenario, error))
         return false;
     blueprint->topology = topology_build(blueprint->scenario, error);
     if (!blueprint->topology)
