@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/command.h"
+#include "lab/layout.h"
 #include "report/result.h"
 #include "report/table.h"
 #include "routing/routing.h"
@@ -45,6 +46,22 @@ static bool check_routes(const struct scenario *scenario, const struct topology 
     if (routed)
         program_set_free(&programs);
     return routed;
+}
+
+static bool check_lab(const struct scenario *scenario, const struct topology *topology,
+                      struct error *error)
+{
+    const struct lab_spec *lab = &scenario->lab;
+
+    if (lab->ports.count + lab->routes.count + lab->servers.count == 0)
+        return true;
+
+    struct lab_layout *layout = lab_layout_build(scenario, topology, error);
+
+    if (!layout)
+        return false;
+    lab_layout_free(layout);
+    return true;
 }
 
 static struct quantity count_in(const json_t *description, const char *field)
@@ -122,7 +139,7 @@ static bool validate(const struct scenario *scenario, bool json, struct error *e
 
     bool valid = run_check(scenario, error) &&
                  workload_build(&workload, scenario, topology, VALIDATE_SEED, &warnings, error) &&
-                 check_routes(scenario, topology, error);
+                 check_routes(scenario, topology, error) && check_lab(scenario, topology, error);
 
     command_warn(&warnings, 0);
     if (valid)

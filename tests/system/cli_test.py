@@ -246,6 +246,10 @@ class Combinations(kit.Case):
         scenario = self.scenario(clos(1, 2, 0, "unlimited"), send(0, 1, "1MB"))
         self.assertIn("unlimited", self.refusal("run", scenario))
 
+    def test_validate_checks_a_labs_ports(self):
+        port = {"node": "leaf7", "to": "host0", "interface": "eth1", "address": "192.0.2.1/24"}
+        self.assertIn("leaf7", self.refusal("validate", self.scenario(clos(1, 2, 0), ports=[port])))
+
     def test_a_combination_that_cannot_be_set_up_is_skipped(self):
         scenario = self.scenario(clos(2, 1, 2), send(0, 1, "1MB"), nic={"recovery": "selective"})
         (run,) = self.runs("run", scenario, "--policy", "planned",
