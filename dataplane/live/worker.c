@@ -156,6 +156,7 @@ static void configure_port(struct live_port *port, const struct seat *seat, stru
     port->asks_neighbours = program_port_asks_neighbours(wanted);
     port->device = device;
     port->router = router;
+    port->plain_way = device && !port->asks_neighbours ? &device->tx : NULL;
     port->latency_ps = seat->tables->program->latency_ps;
     port->credit_bytes = 0;
 }

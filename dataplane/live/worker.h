@@ -39,8 +39,9 @@ struct live_port {
     uint16_t index; /* of the lcore */
     uint16_t number;
     uint32_t node;
-    struct device *device; /* NULL for a modelled link */
-    struct router *router; /* NULL in step */
+    struct device *device;      /* NULL for a modelled link */
+    struct router *router;      /* NULL in step */
+    struct tx_queue *plain_way; /* its device's queue, if its frames all go to one peer */
     /* On the wall clock: how much more may come in before the switch must be asked for room. */
     uint64_t credit_bytes;
     time_ps last_arrival; /* at the switch, so with its latency */
@@ -86,6 +87,8 @@ void worker_judge_link(struct worker *worker, struct live_port *port, time_ps no
 /* The same for each port of a device, whose link or MTU may have changed. */
 void worker_judge_device(struct worker *worker, struct device *device);
 
+/* The engine's `export` on the wall clock. */
+void worker_export(void *context, uint32_t node, const struct timed_packet *packets, size_t count);
 /* On the wall clock, each takes over what is to leave by a bound port. */
 void worker_send_to_device(struct worker *worker, const struct live_port *port,
                            struct packet *packet);

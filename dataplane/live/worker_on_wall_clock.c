@@ -6,14 +6,12 @@
 #include <rte_cycles.h>
 #include <sys/prctl.h>
 
-#include "live/router/router.h"
+#include "live/worker.h"
 
 /* The most wall time for which overdue work is made up at once. */
 #define CATCH_UP_NS 250000
 /* Hosts behind interfaces run on the same cores, and each of their turns would slow every link. */
 #define CATCH_UP_AMONG_HOSTS_NS 20000000
-/* Frames that a device may refuse for now before further ones are dropped. */
-#define MAX_UNSENT_FRAMES 1024
 #define IDLE_BEFORE_NAP_NS 200000
 #define MAX_NAP_NS 1000000
 /* About what it costs to sleep and be woken. */
@@ -36,72 +34,6 @@ struct poll {
     time_ps start;
     time_ps end;
 };
-
-static inline __attribute__((always_inline)) void send_frame(const struct live_port *port,
-                                                             struct rte_mbuf *mbuf)
-{
-    struct device *device = port->device;
-
-    if (mbuf && port->router->watch)
-        watch_sent_frame(port->router, port->number, mbuf);
-    if (device->tx.frames.count >= (device->interface ? 2 * BURST_FRAMES : MAX_UNSENT_FRAMES))
-        device_flush(device);
-    if (mbuf && device->tx.frames.count < MAX_UNSENT_FRAMES) {
-        ARRAY_PUSH(&device->tx.frames, mbuf);
-    } else {
-        device->tx_refused++;
-        rte_pktmbuf_free(mbuf);
-    }
-}
-
-void worker_send_frame(const struct live_port *port, struct rte_mbuf *mbuf)
-{
-    send_frame(port, mbuf);
-}
-
-static inline __attribute__((always_inline)) void send_packet(struct worker *worker,
-                                                              const struct live_port *port,
-                                                              struct packet *packet,
-                                                              const struct link_header *header)
-{
-    /* A pause frame has no tag, unless that is the only way to tell whose it is. */
-    if (packet->kind == PACKET_PAUSE && header->vlan && port->device->ports.count > 1)
-        packet->flags |= PACKET_TAGGED;
-    send_frame(port,
-               mbuf_from_packet(packet, header, &worker->engine.out.pool, worker->crew->pool));
-}
-
-void worker_send_to_device(struct worker *worker, const struct live_port *port,
-                           struct packet *packet)
-{
-    struct link_header header = port->header;
-
-    if (!port->asks_neighbours || packet->kind > PACKET_IPV6 ||
-        neighbours_address(port->router, packet, &header.destination))
-        send_packet(worker, port, packet, &header);
-}
-
-static void export_packets(void *context, uint32_t node, const struct timed_packet *packets,
-                           size_t count)
-{
-    struct worker *worker = context;
-    const struct hosted_switch *hosted = &worker->switches.items[node];
-
-    for (size_t i = 0; i < count; i++) {
-        struct packet *packet = packets[i].packet;
-        const struct live_port *port = &hosted->ports[packet->port];
-
-        if (port->outlet == OUTLET_DEVICE && !port->asks_neighbours)
-            send_packet(worker, port, packet, &port->header);
-        else if (port->outlet == OUTLET_DEVICE)
-            worker_send_to_device(worker, port, packet);
-        else if (port->outlet == OUTLET_LCORE)
-            worker_send_across(worker, port, &hosted->links[packet->port], packet,
-                               time_max(packets[i].time - worker->engine.now, 0));
-        else
-            packet_free(&worker->engine.out.pool, packet);
-    }
-}
 
 /* Asks the switch for room only once it has seen all that came before. */
 static bool renew_credit(struct worker *worker, struct live_port *port, uint32_t bytes)
@@ -139,6 +71,13 @@ static struct live_port *port_by_vlan(const struct device *device, const struct 
     return !tagged && device->ports.count == 1 ? device->ports.items[0] : device->untagged;
 }
 
+static struct live_port *port_of_frame(const struct device *device, const struct rte_mbuf *mbuf)
+{
+    struct live_port *port = device->vlans.count ? port_by_vlan(device, mbuf) : device->untagged;
+
+    return port && port->state != LINK_DISABLED ? port : NULL;
+}
+
 /* A device gives no times, so a burst is spread evenly over the time since the last poll. */
 static bool poll_device(struct worker *worker, struct device *device, const struct poll *poll)
 {
@@ -152,15 +91,15 @@ static bool poll_device(struct worker *worker, struct device *device, const stru
     struct rte_mbuf **mbufs = device->held + device->held_first;
     uint16_t count = device->held_count;
     time_ps gap = (poll->end - poll->start) / count;
+    struct live_port *sole = device->vlans.count ? NULL : port_of_frame(device, *mbufs);
     uint16_t taken = 0;
 
     for (; taken < count; taken++) {
         struct rte_mbuf *mbuf = mbufs[taken];
-        struct live_port *port =
-            device->vlans.count ? port_by_vlan(device, mbuf) : device->untagged;
+        struct live_port *port = sole ? sole : port_of_frame(device, mbuf);
         time_ps time = poll->start + gap * taken;
 
-        if (!port || port->state == LINK_DISABLED) {
+        if (!port) {
             device->rx_unbound++;
             rte_pktmbuf_free(mbuf);
             continue;
@@ -338,7 +277,7 @@ static bool serve_lifetime(struct worker *worker)
 void worker_follow_wall_clock(struct worker *worker)
 {
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
-    worker->engine.hooks.export = export_packets;
+    worker->engine.hooks.export = worker_export;
     while (serve_lifetime(worker))
         worker_start_afresh(worker);
 }

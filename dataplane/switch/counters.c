@@ -16,9 +16,8 @@ const struct drop_description drop_descriptions[DROP_REASON_COUNT] = {
     [DROP_LINK_LOSS] = {"link_loss", "the link was losing frames"},
     [DROP_PAUSE_STORM] = {"pause_storm", "the PFC watchdog found their queue in a pause storm"},
     [DROP_QUEUE_FULL] = {"queue_full", "a lossy queue had its share of the buffer"},
-    [DROP_HEADROOM_FULL] = {"headroom_full",
-                            "the PFC headroom filled up before the sender stopped; raise "
-                            "switch.pfc.headroom, or leave it out to have it derived"},
+    [DROP_HEADROOM_FULL] = {"headroom_full", "the PFC headroom filled up: the sender does not obey "
+                                             "pause, or switch.pfc.headroom is too small"},
 };
 
 struct counter {

@@ -1,10 +1,12 @@
 """railfab-switch as a router between Linux hosts, which judge every frame that it makes."""
 import hashlib
 import json
+import os
 import random
 import re
 import signal
 import socket
+import unittest
 from pathlib import Path
 
 import hosts_kit
@@ -324,6 +326,20 @@ class Subnets(HostsCase):
                 {"prefix": "::/0", "next_hop": "fd01::9", **way}]})
             for address in "192.0.2.1", "2001:db8::1":
                 self.assertIn("ttl=63", self.hosts[0].ping(address))
+
+
+class Drivers(HostsCase):
+    @unittest.skipUnless(os.access("/dev/net/tun", os.W_OK), "needs taps")
+    def test_a_tap_is_attached_while_a_program_names_it(self):
+        near = self.host("port1", "10.1.0.9/24")
+        self.start()
+        tap = {"vdev": "net_tap0,iface=tap0", "addresses": ["10.2.0.1/24"]}
+        self.install({"name": "leaf", "ports": [edge(1), tap]})
+        HERE.ip("addr add 10.2.0.9/24 dev tap0", "route add 10.1.0.0/24 via 10.2.0.1")
+        self.until(lambda: "ttl=63" in near.ping("10.2.0.9"))
+        self.install({"name": "leaf", "ports": [edge(1), {"peer_node": 9}]})
+        self.assertNotIn("tap0", HERE.run("ip link"))
+        self.stop()
 
 
 class Processes(HostsCase):

@@ -118,6 +118,17 @@ static void a_bad_program_is_refused_by_field(void **state)
         {"'ports': [{'device': 'a', 'rate_bps': 0}]", "ports[0]: rate_bps"},
         {"'ports': [{'device': 'a', 'profile': 1}]", "no profile 1"},
         {"'ports': [{'device': 'a', 'mac': '02:00'}]", "not a MAC"},
+        {"'ports': [{'device': 'a', 'interface': 'b'}]", "more than one of"},
+        {"'ports': [{'vdev': 'a', 'netns': 'b'}]", "netns goes with"},
+        {"'ports': [{'pci': 'a', 'mtu': 67}]", "mtu is not between"},
+        {"'ports': [{'interface': 'a', 'hello_ps': '1us'}]", "hello_ps is not between"},
+        {"'ports': [{'peer_node': 1, 'hello_ps': '1s'}]", "for a bound port"},
+        {"'ports': [{'interface': 'a', 'peer_mac': '00:00:00:00:00:00'}]", "needs a peer_mac"},
+        {"'ports': [{'interface': 'a', 'addresses': '10.0.0.1/8'}]", "expected a list"},
+        {"'ports': [{'interface': 'a', 'addresses': ['10.0.0.1/33']}]", "item 0 is not"},
+        {"'ports': [{'interface': 'a', 'enabled': 'no'}]", "true or false"},
+        {"'addresses': ['ff02::1']", "not a unicast"},
+        {"'routes': [{'prefix': '::/0', 'next_hop': '::'}]", "not a unicast"},
     };
     struct error error;
 

@@ -1,0 +1,155 @@
+#include "base/random.h"
+#include "unit/support/checks.h"
+#include "wire/discovery.h"
+#include "wire/frame.h"
+#include "wire/icmp.h"
+#include "wire/segmenter.h"
+
+static struct ip_address address(const char *text)
+{
+    struct ip_address parsed;
+
+    assert_true(ip_address_parse(text, &parsed));
+    return parsed;
+}
+
+/* Its payload counts up from 0, but for a TCP header's length. */
+static struct datagram write_datagram(uint8_t *frame, int version, uint8_t protocol, uint32_t bytes)
+{
+    struct datagram datagram = {
+        .payload_bytes = bytes,
+        .source = address(version == 4 ? "10.0.0.1" : "fd00::1"),
+        .destination = address(version == 4 ? "10.0.0.2" : "fd00::2"),
+        .protocol = protocol,
+        .ttl = 9,
+    };
+    uint8_t *payload = datagram_write_header(&datagram, frame);
+
+    for (uint32_t i = 0; i < bytes; i++)
+        payload[i] = i == 12 ? 0x50 : (uint8_t)i;
+    return datagram;
+}
+
+static void the_checksum_is_that_of_rfc_1071(void **state)
+{
+    const uint8_t example[] = {0x00, 0x01, 0xf2, 0x03, 0xf4, 0xf5, 0xf6, 0xf7, 0x01};
+
+    (void)state;
+    assert_int_equal(datagram_checksum_of(0, example, 8), 0xffff - 0xddf2);
+    assert_int_equal(datagram_checksum_of(0, example, 9), 0xffff - 0xdef2);
+}
+
+static void segments_go_on_in_sequence_and_only_the_last_ends(void **state)
+{
+    uint8_t whole[4000] = {0};
+    uint8_t frame[FRAME_ROOM_BYTES];
+    struct datagram tcp = write_datagram(whole, 4, IP_PROTOCOL_TCP, TCP_BYTES + 2500);
+    struct segmenter segmenter;
+
+    (void)state;
+    whole[ETHERNET_BYTES + IPV4_BYTES + 13] = 0x99; /* CWR, ACK, PSH and FIN */
+    assert_true(segmenter_start(&segmenter, whole, ETHERNET_BYTES + tcp.length,
+                                (struct unfinished_work){.segment_bytes = 1000}, sizeof(frame)));
+    for (uint32_t i = 0; i < 3; i++) {
+        assert_true(datagram_read(&tcp, frame, segmenter_write(&segmenter, frame)));
+        assert_int_equal(tcp.payload_bytes - TCP_BYTES, i < 2 ? 1000 : 500);
+        assert_int_equal(load_be32(tcp.payload + 4), 0x04050607 + 1000 * i);
+        assert_int_equal(tcp.payload[13], ((uint8_t[]){0x90, 0x10, 0x19})[i]);
+        assert_int_equal(tcp.payload[TCP_BYTES], (TCP_BYTES + 1000 * i) % 256);
+        assert_int_equal(datagram_checksum(&tcp), 0);
+    }
+    assert_false(segmenter_has_more(&segmenter));
+}
+
+static void no_error_answers_an_error_or_a_group(void **state)
+{
+    uint8_t cause[2000] = {0};
+    uint8_t frame[FRAME_ROOM_BYTES] = {0};
+    struct datagram error;
+
+    (void)state;
+    for (int version = 4; version <= 6; version += 2) {
+        struct datagram udp = write_datagram(cause, version, IP_PROTOCOL_UDP, 1500);
+        uint32_t length = icmp_write_error(frame, &udp, &udp.destination,
+                                           (struct icmp_error){.problem = ICMP_TTL_EXPIRED});
+
+        assert_true(icmp_may_answer(&udp));
+        assert_true(datagram_read(&error, frame, length));
+        assert_int_equal(error.length, version == 4 ? 576 : 1280);
+        assert_false(icmp_may_answer(&error));
+        udp.source = address(version == 4 ? "224.0.0.1" : "ff02::1");
+        assert_false(icmp_may_answer(&udp));
+    }
+}
+
+static void a_solicitation_that_was_routed_is_not_believed(void **state)
+{
+    struct discovery question = {
+        .is_question = true, .sender = address("fd00::1"), .target = address("fd00::12:3456")};
+    uint8_t frame[DISCOVERY_MAX_FRAME_BYTES];
+    uint32_t length = discovery_write(&question, frame);
+
+    (void)state;
+    assert_memory_equal(frame, "\x33\x33\xff\x12\x34\x56", MAC_BYTES);
+    assert_true(discovery_read(&question, frame, length));
+    frame[ETHERNET_BYTES + 7]--;
+    assert_false(discovery_read(&question, frame, length));
+}
+
+static void check_readers(const uint8_t *frame, uint32_t length, struct unfinished_work work)
+{
+    uint8_t out[FRAME_ROOM_BYTES];
+    struct discovery message;
+    struct segmenter segmenter;
+    struct datagram read;
+
+    discovery_read(&message, frame, length);
+    if (datagram_read(&read, frame, length)) {
+        assert_true(read.payload + read.payload_bytes <= frame + length);
+        if (icmp_may_answer(&read) && icmp_is_echo_request(&read))
+            assert_true(icmp_write_echo_reply(out, &read) <= length);
+    }
+    segmenter_start(&segmenter, frame, length, work, sizeof(out));
+    while (segmenter_has_more(&segmenter))
+        assert_in_range(segmenter_write(&segmenter, out), 1, length);
+}
+
+static void damaged_frames_are_read_within_their_bytes(void **state)
+{
+    const uint8_t protocols[] = {
+        0, 44, IP_PROTOCOL_ICMP, IP_PROTOCOL_ICMP6, IP_PROTOCOL_TCP, IP_PROTOCOL_UDP};
+    struct random random = random_stream(1, 0);
+
+    (void)state;
+    for (int round = 0; round < 50000; round++) {
+        uint8_t sound[200] = {0};
+        uint32_t length =
+            ETHERNET_BYTES + write_datagram(sound, round % 2 ? 4 : 6,
+                                            protocols[random_below(&random, COUNT_OF(protocols))],
+                                            random_below(&random, 100))
+                                 .length;
+
+        sound[random_below(&random, length)] = (uint8_t)random_below(&random, 256);
+        length -= round % 3 ? 0 : random_below(&random, length);
+
+        uint8_t *frame = memory_copy(sound, length, 1);
+
+        check_readers(frame, length,
+                      (struct unfinished_work){round % 5 == 0, (uint16_t)random_below(&random, 80),
+                                               6, (uint16_t)random_below(&random, 20)});
+        free(frame);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_checksum_is_that_of_rfc_1071),
+        cmocka_unit_test(segments_go_on_in_sequence_and_only_the_last_ends),
+        cmocka_unit_test(no_error_answers_an_error_or_a_group),
+        cmocka_unit_test(a_solicitation_that_was_routed_is_not_believed),
+        cmocka_unit_test(damaged_frames_are_read_within_their_bytes),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
