@@ -121,8 +121,8 @@ static void timer(struct fabric_switch *sw, struct switch_port *port, time_ps no
         return;
     }
     /* Other groups may have freed the pool while this one stood still. */
-    for (uint8_t priority = 0; priority < PRIORITY_COUNT; priority++)
-        released(sw, port, priority, now);
+    for (unsigned priority = 0; priority < PRIORITY_COUNT; priority++)
+        released(sw, port, (uint8_t)priority, now);
     announce(sw, port, now);
 }
 

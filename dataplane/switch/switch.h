@@ -25,10 +25,10 @@ node_step switch_step;
  */
 void switch_take(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now);
 /* A port that is down is no member of any group, and what waited for it is dropped. */
-void switch_set_link(struct fabric_switch *sw, uint16_t port, bool up, time_ps now);
+void switch_set_link(struct fabric_switch *sw, uint16_t number, bool up, time_ps now);
 
 /* How many more bytes a port could take in without overrunning a lossless class's headroom. */
-uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t port);
+uint64_t switch_ingress_room(const struct fabric_switch *sw, uint16_t number);
 void switch_read_counters(const struct fabric_switch *sw, time_ps now,
                           struct switch_counters *counters);
 struct switch_gauge switch_read_gauge(const struct fabric_switch *sw);

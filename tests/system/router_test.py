@@ -380,6 +380,14 @@ class Processes(HostsCase):
         self.check_a_death_and_a_return(*({"vdev": f"net_memif0,role={role},socket={path}"}
                                           for role in ("server", "client")))
 
+    def test_vhost_user_carries_frames_to_a_virtio_port(self):
+        near, path = self.host("port1", "10.1.0.9/24"), self.fresh("vhost")
+        self.host("port2", "10.2.0.9/24")
+        self.join(1, vdev=f"net_vhost0,iface={path}")
+        self.join(2, vdev=f"net_virtio_user0,path={path}")
+        self.until(lambda: self.states() == ["up", "up"])
+        self.until(lambda: "ttl=62" in near.ping("-s 1472 10.2.0.9"))
+
 
 if __name__ == "__main__":
     hosts_kit.main()

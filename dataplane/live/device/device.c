@@ -217,5 +217,5 @@ json_t *device_counters_to_json(struct device *device)
                      (json_int_t)counters.tx_packets, "rx_missed", (json_int_t)counters.rx_missed,
                      "rx_unusable", (json_int_t)counters.rx_unusable, "rx_unbound",
                      (json_int_t)device->rx_unbound, "tx_refused",
-                     (json_int_t)(device->tx_refused + counters.tx_failed));
+                     (json_int_t)device->tx_refused + (json_int_t)counters.tx_failed);
 }
