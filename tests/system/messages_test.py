@@ -187,6 +187,9 @@ class RoundTrip(Replaying):
     def test_all_to_all(self):
         self.check("alltoall", "direct")
 
+    def test_tree_broadcast(self):
+        self.check("broadcast", "tree")
+
     def test_ring_broadcast(self):
         self.check("broadcast", "ring")
 

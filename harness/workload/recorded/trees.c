@@ -106,6 +106,28 @@ static uint32_t find_feeder(const struct family *family, uint32_t out)
     return found;
 }
 
+static bool drains_every(const struct family *family, const struct connection *connection,
+                         uint32_t period)
+{
+    const struct message *messages = connection_messages(family->graph->traffic, connection);
+
+    for (uint32_t i = period; i < connection->message_count; i += period)
+        if (messages[i].start_ns < messages[i - 1].sent_ns + connection->ack_ns)
+            return false;
+    return connection->message_count % period == 0;
+}
+
+/* A broadcast has no answers, so its iterations end where the root lets its sends complete. */
+static uint32_t count_broadcasts(const struct family *family)
+{
+    const struct connection *first = connection_at(family, family->connections.items[0]);
+    uint32_t period = 1;
+
+    while (!drains_every(family, first, period))
+        period++;
+    return period > 1 ? first->message_count / period : 1;
+}
+
 /* An iteration ends where every host has had all its answers before it sends again. */
 static uint32_t count_iterations(const struct family *family)
 {
@@ -122,7 +144,7 @@ static uint32_t count_iterations(const struct family *family)
         iterations = MIN(iterations, rule_fit(&pair).periods);
     }
     free(pair.arrived.items);
-    return iterations == UINT32_MAX ? 1 : iterations;
+    return iterations == UINT32_MAX ? count_broadcasts(family) : iterations;
 }
 
 /* An all-reduce crosses each edge of its trees both ways, and a broadcast one way. */
