@@ -8,7 +8,6 @@
 /* Messages to one peer take turns on so many connections, so a small one seldom waits for another.
  */
 #define CONNECTIONS_PER_PEER 4
-#define QUANTILES 4096
 
 struct poisson {
     struct distribution sizes;
@@ -63,25 +62,11 @@ static void free_poisson(void *data)
     free(poisson);
 }
 
-/* The mean payload is exact; the headers' share of it is averaged over quantiles. */
-static double mean_wire_bytes(const struct distribution *sizes, uint32_t mtu)
-{
-    double per_byte = (double)WIRE_PACKET_OVERHEAD_BYTES / mtu;
-    double rounding = 0;
-
-    for (int i = 0; i < QUANTILES; i++) {
-        uint64_t bytes = distribution_at(sizes, (i + 0.5) / QUANTILES);
-
-        rounding += (double)(wire_bytes_of_message(bytes, mtu) - bytes) - (double)bytes * per_byte;
-    }
-    return distribution_mean(sizes) * (1 + per_byte) + rounding / QUANTILES;
-}
-
 static void add_senders(struct job *job, const struct workload_entry *entry)
 {
     const struct workload_spec *spec = entry->spec;
     const struct poisson *poisson = job->data;
-    double bits = 8 * mean_wire_bytes(&poisson->sizes, entry->scenario->nic.mtu);
+    double bits = 8 * distribution_mean_wire_bytes(&poisson->sizes, entry->scenario->nic.mtu);
 
     for (uint32_t rank = 0; rank < poisson->ranks.hosts.count; rank++) {
         uint32_t host = poisson->ranks.hosts.items[rank];

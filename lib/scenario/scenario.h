@@ -137,7 +137,9 @@ struct workload_spec {
     time_ps compute_ps; /* between iterations */
     time_ps skew_ps;    /* each rank starts each iteration up to this late, at random */
     ARRAY(struct straggler) stragglers;
-    double load; /* Poisson traffic, as a share of each sender's link rate */
+    double load;         /* Poisson traffic, as a share of each sender's link rate */
+    time_ps duration_ps; /* for which flows are drawn from a file of sizes; 0, like `load`, if not
+                            given */
 };
 
 enum event_state {

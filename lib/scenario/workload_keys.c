@@ -78,9 +78,12 @@ const struct key workload_keys[] = {
     {"to", &hosts_type, AT(to), .only = "send", .needed = "*",
      .help = "The hosts that receive: each gets a message from every sender but itself."},
     {"path", &path_type, AT(path), .only = "file poisson", .needed = "file",
-     .help = "A file of flows or, for `poisson` in place of `size`, a distribution of sizes."},
-    {"load", &share_type, AT(load), .only = "poisson", .needed = "*",
-     .help = "The share of each sender's link rate."},
+     .help = "A file of flows, or a distribution of flow sizes, which `poisson` takes in place of "
+             "`size`."},
+    {"load", &share_type, AT(load), .only = "file poisson", .needed = "poisson",
+     .help = "The share of each sender's link rate. A `file` of flow sizes takes 30% without it."},
+    {"duration", &time_type, AT(duration_ps), PS_PER_NS, .only = "file",
+     .help = "For how long flows are drawn from a `file` of flow sizes; 1ms without it."},
     {"iterations", &count_type, AT(iterations), 1, 1000000, .only = REPEATABLE, .fallback = "1",
      .help = "How many times it runs, for each size."},
     {"channels", &count_type, AT(channels), 1, 64, .only = REPEATABLE, .fallback = "1",
@@ -105,7 +108,15 @@ static bool check_poisson(const struct workload_spec *entry, const struct node *
                         "poisson needs either a size or the path of a distribution of sizes");
     if (!entry->path && entry->size.first_bytes == 0)
         return BAD_NODE(node_child(node, "size"), error, "messages of no bytes make no load");
-    return entry->load > 0 || BAD_NODE(node_child(node, "load"), error, "must be more than 0");
+    return true;
+}
+
+static bool check_load(const struct workload_spec *entry, const struct node *node,
+                       struct error *error)
+{
+    const struct node *load = node_child(node, "load");
+
+    return !load || entry->load > 0 || BAD_NODE(load, error, "must be more than 0");
 }
 
 static bool read_entry(const struct reading *reading, const struct node *node,
@@ -117,6 +128,7 @@ static bool read_entry(const struct reading *reading, const struct node *node,
                                     .channels = 1,
                                     .size.factor = 2};
     return keys_read(*reading, workload_keys, node, entry, error) &&
+           check_load(entry, node, error) &&
            (strcmp(entry->kind, "poisson") != 0 || check_poisson(entry, node, error));
 }
 

@@ -5,9 +5,11 @@
 #include "base/text_file.h"
 #include "base/units.h"
 #include "workload/file/words.h"
+#include "workload/wire_cost.h"
 
 #define DISTRIBUTION_MAX_BYTES ((size_t)16 << 20)
 #define END_TOLERANCE 1e-4
+#define QUANTILES 4096
 
 static bool is_point(const struct words *words)
 {
@@ -102,4 +104,18 @@ double distribution_mean(const struct distribution *distribution)
         mean += (points[i].share - points[i - 1].share) *
                 ((double)points[i].bytes + (double)points[i - 1].bytes) / 2;
     return mean;
+}
+
+/* The mean payload is exact; the headers' share of it is averaged over quantiles. */
+double distribution_mean_wire_bytes(const struct distribution *sizes, uint32_t mtu)
+{
+    double per_byte = (double)WIRE_PACKET_OVERHEAD_BYTES / mtu;
+    double rounding = 0;
+
+    for (int i = 0; i < QUANTILES; i++) {
+        uint64_t bytes = distribution_at(sizes, (i + 0.5) / QUANTILES);
+
+        rounding += (double)(wire_bytes_of_message(bytes, mtu) - bytes) - (double)bytes * per_byte;
+    }
+    return distribution_mean(sizes) * (1 + per_byte) + rounding / QUANTILES;
 }

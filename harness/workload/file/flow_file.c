@@ -4,7 +4,6 @@
 #include "base/csv.h"
 #include "base/text_file.h"
 #include "base/units.h"
-#include "workload/file/distribution.h"
 #include "workload/file/flows.h"
 
 /* The first one also explains what is wrong with a file that none recognises. */
@@ -12,6 +11,7 @@ static const struct flow_format *const formats[] = {
     &csv_flow_format,
     &htsim_flow_format,
     &ns3_flow_format,
+    &drawn_flow_format,
 };
 
 bool flows_add(struct flow_list *list, struct flow flow, struct error *error)
@@ -79,12 +79,11 @@ static bool build_from_text(struct job *job, const struct workload_entry *entry,
 {
     const struct flow_format *format = format_of(text);
 
-    if (format || !distribution_recognise(text))
-        return build_flows(job, entry, format ? format : formats[0], text, error);
-    return BAD_INPUT(error,
-                     "%s holds flow sizes, not flows; write {kind: poisson, path: ..., "
-                     "load: 30%%} to draw background traffic from it",
-                     entry->spec->path);
+    if (format != &drawn_flow_format && (entry->spec->load > 0 || entry->spec->duration_ps))
+        return BAD_INPUT(
+            error, "`load' and `duration' are for a distribution of flow sizes, and %s is not one",
+            entry->spec->path);
+    return build_flows(job, entry, format ? format : formats[0], text, error);
 }
 
 bool flow_file_build(struct job *job, const struct workload_entry *entry, struct error *error)

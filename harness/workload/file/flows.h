@@ -41,6 +41,7 @@ struct flow_format {
 extern const struct flow_format csv_flow_format;
 extern const struct flow_format htsim_flow_format;
 extern const struct flow_format ns3_flow_format;
+extern const struct flow_format drawn_flow_format;
 
 /* For the formats. Their errors have no place yet. */
 bool flows_add(struct flow_list *list, struct flow flow, struct error *error);

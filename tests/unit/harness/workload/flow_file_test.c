@@ -100,7 +100,7 @@ static void a_bad_file_is_refused_with_its_place_and_cause(void **state)
         {"2\n0 1 3 10 0\n", "ends after 1"},
         {"2\n0 1 3 10 0\n0 1 3 100 10 0\n", ":3: this flow has 6 fields"},
         {"1\n0 64 3 10 0\n", "node 64"},
-        {"0 0\n1000 100\n", "kind: poisson"},
+        {"0 0\n1000 60\n", "ends at 60"},
         {"Connections 2\n0->1 start 0 size 1\n", "Connections 2"},
         {"Nodes 2\n0->1 start 0\n", ":2: the flow has no size"},
         {"0->1 size 1\n", "start or a trigger"},
