@@ -75,6 +75,8 @@ static void count_waiters(struct composer *composer, const struct send_group *gr
     for (size_t i = 0; i < group->dependencies.count; i++) {
         uint32_t message = group->dependencies.items[i].message;
 
+        if (group->dependencies.items[i].send >= group->sends)
+            return;
         composer->waiter_counts[message] +=
             connection_of(composer, message)->destination == group->address ? 1 : 2;
     }

@@ -133,6 +133,19 @@ static void compare_all_lanes(struct finder *finder, const struct graph_connecti
                 compare_lanes(finder, &sends->lanes.items[i], &receives->lanes.items[j]);
 }
 
+/* An absent send's needs fall to the next that is sent, though that may be of another size. */
+static void bound_absent_needs(struct finder *finder, uint32_t out, uint32_t in)
+{
+    const struct graph_connection *nodes = finder->graph->connections;
+
+    if (!graph_is_absent(finder->graph, lane_message(nodes[out].lanes.items, 0)))
+        return;
+    lane_pair_set(&finder->pair, nodes[out].lanes.items, nodes[in].lanes.items);
+    for (uint32_t send = 0; send < finder->needs.count; send++)
+        finder->needs.items[send] =
+            MIN(finder->needs.items[send], finder->pair.arrived.items[send]);
+}
+
 /* A connection delivers in order, so only a need beyond all earlier ones is a dependency. */
 static void keep_new_needs(struct finder *finder, const struct connection *receives)
 {
@@ -163,8 +176,10 @@ static void compare_connections(struct finder *finder, uint32_t out, uint32_t in
     else
         compare_all_lanes(finder, &finder->graph->connections[out],
                           &finder->graph->connections[in]);
-    if (!finder->hearing)
-        keep_new_needs(finder, &connections[in]);
+    if (finder->hearing)
+        return;
+    bound_absent_needs(finder, out, in);
+    keep_new_needs(finder, &connections[in]);
 }
 
 static void compare_with_host(struct finder *finder, uint32_t connection, uint32_t address)
@@ -305,6 +320,19 @@ static void visit_hosts(struct finder *finder)
         visit_host(finder, address);
 }
 
+static void count_group_sends(struct dependencies *found, const struct graph *graph)
+{
+    for (size_t i = 0; i < graph->traffic->connections.count; i++) {
+        const struct connection *connection = &graph->traffic->connections.items[i];
+        struct send_group *group = &found->groups.items[found->group_of[i]];
+        uint32_t sends = connection->message_count;
+
+        while (graph_is_absent(graph, connection->first_message + sends - 1))
+            sends--;
+        group->sends = MAX(group->sends, sends);
+    }
+}
+
 void dependencies_find(struct dependencies *found, const struct graph *graph)
 {
     struct finder finder = {.graph = graph, .found = found, .pair.graph = graph, .hearing = true};
@@ -317,6 +345,7 @@ void dependencies_find(struct dependencies *found, const struct graph *graph)
     consensus_settle(&finder.consensus);
     finder.hearing = false;
     visit_hosts(&finder);
+    count_group_sends(found, graph);
     consensus_free(&finder.consensus);
     map_free(&finder.group_numbers);
     free(finder.pair.arrived.items);

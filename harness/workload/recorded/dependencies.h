@@ -16,6 +16,7 @@ struct send_group {
     uint32_t address;
     uint32_t first_connection;
     uint32_t chunks; /* in each iteration of a tree all-reduce; 1 for other traffic */
+    uint32_t sends;  /* from this number on, those of all its connections are absent */
     ARRAY(struct dependency) dependencies; /* by `send` */
 };
 
