@@ -72,6 +72,7 @@ static void a_short_program_gets_a_scenarios_defaults(void **state)
         program_from("{'name': 'leaf0', 'node': 2, 'ports': [{'peer_node': 0, 'rate_bps': "
                      "'400Gbps', 'delay_ps': '1us'},"
                      " {'peer_node': 1, 'rate_bps': 400000000000, 'delay_ps': 1000000}],"
+                     " 'parameters': {'host_count': 2, 'leaf_prefix_length': 24},"
                      " 'routes': [{'prefix': '10.0.0.1', 'ports': [0]}, {'prefix': '10.0.0.2/32', "
                      "'ports': [{'port': 1}]}]}",
                      &error));
