@@ -260,18 +260,16 @@ static json_t *collect(struct launch *launch, struct error *error)
     return NULL;
 }
 
-json_t *live_run(const struct run_request *asked, struct error *error)
+json_t *live_run(const struct run_request *request, struct error *error)
 {
-    struct run_request request = *asked;
-    struct launch launch = {.request = &request};
+    struct launch launch = {.request = request};
     json_t *run = NULL;
 
-    request.lcores = request.lcores ? request.lcores : 1;
     if (!check_input(&launch, error) || !make_folder(&launch, error)) {
         free(launch.flows.list.items);
         return NULL;
     }
-    if (handover_write(&request, launch.folder, error) && write_flows(&launch, error) &&
+    if (handover_write(request, launch.folder, error) && write_flows(&launch, error) &&
         start_switches(&launch, error) && await_socket(&launch, error) &&
         program_switches(&launch, error) && start_player(&launch, error))
         run = collect(&launch, error);

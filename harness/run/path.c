@@ -51,10 +51,11 @@ static uint64_t rate_side_by_side(const struct topology *topology, struct path_l
     bool far_is_lower = topology->nodes[far.node].tier < topology->nodes[link->peer].tier;
     uint32_t lower = far_is_lower ? far.node : link->peer;
     uint8_t tier = topology->nodes[far_is_lower ? link->peer : far.node].tier;
-    uint64_t rate_bps = 0;
+    uint32_t own = far_is_lower ? far.port : link->peer_port;
+    uint64_t rate_bps = link->rate_bps;
 
     for (uint32_t port = 0; port < topology->nodes[lower].port_count; port++)
-        if (topology->nodes[topology_port(topology, lower, port)->peer].tier == tier)
+        if (port != own && topology->nodes[topology_port(topology, lower, port)->peer].tier == tier)
             rate_bps += topology_port(topology, lower, port)->rate_bps;
     return rate_bps;
 }

@@ -17,7 +17,7 @@ struct run_request {
 
     bool live;
     double slowdown; /* 0 runs a live fabric in step, as fast as it can */
-    uint32_t lcores; /* of a live fabric's switch process */
+    uint32_t lcores; /* of a live fabric's switch process, from 1 */
 
     /* An existing folder for links.csv, messages.csv and captures; NULL keeps none. */
     const char *folder;
