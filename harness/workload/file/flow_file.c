@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "workload/file/flows.h"
 
-/* The first one also explains what is wrong with a file that none recognises. */
 static const struct flow_format *const formats[] = {
     &csv_flow_format,
     &htsim_flow_format,
@@ -53,12 +52,13 @@ bool flows_parse_start(const char *text, time_ps unit_ps, time_ps *start_ps, str
     return true;
 }
 
+/* CSV also explains what is wrong with a file that none recognises. */
 static const struct flow_format *format_of(const char *text)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (formats[i]->recognise(text))
             return formats[i];
-    return NULL;
+    return &csv_flow_format;
 }
 
 static bool build_flows(struct job *job, const struct workload_entry *entry,
@@ -83,7 +83,7 @@ static bool build_from_text(struct job *job, const struct workload_entry *entry,
         return BAD_INPUT(
             error, "`load' and `duration' are for a distribution of flow sizes, and %s is not one",
             entry->spec->path);
-    return build_flows(job, entry, format ? format : formats[0], text, error);
+    return build_flows(job, entry, format, text, error);
 }
 
 bool flow_file_build(struct job *job, const struct workload_entry *entry, struct error *error)
