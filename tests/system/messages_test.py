@@ -196,6 +196,16 @@ class RoundTrip(Replaying):
     def test_pairwise_all_to_all(self):
         self.check("alltoall", "pairwise")
 
+    def test_time_in_the_recorded_queues_is_no_wait_of_the_host(self):
+        job = {"kind": "alltoall", "algorithm": "pairwise", "size": "2MiB", "iterations": 4,
+               "skew": "40us", "compute": "50us"}
+        slow = clos(1, 8, 0, "100Gbps", delay="5us")
+        recorded = self.one("run", self.scenario(clos(1, 8, 0), job, nic=NIC),
+                            "--capture", ",".join(f"host{number}" for number in range(8)))
+        replayed = self.replay(*sorted(recorded.folder.glob("*.pcap")), fabric=slow, gaps=1)
+        direct = self.one("run", self.scenario(slow, job, nic=NIC))
+        self.assertNear(replayed["completion_us"], direct["completion_us"], 0.05)
+
 
 if __name__ == "__main__":
     main()

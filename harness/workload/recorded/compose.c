@@ -137,12 +137,24 @@ static bool may_have_queued(const struct composer *composer, uint32_t group, uin
                          composer->traffic->messages.items[send].start_ns <= flight->acked_ns);
 }
 
+/* Likewise, one seen while its host had others in flight may have been posted with the first. */
+static int64_t earliest_post_ns(const struct composer *composer, uint32_t send)
+{
+    const struct connection *connection = connection_of(composer, send);
+    const struct flight *flight = &composer->flights[connection->source];
+    int64_t seen_ns = composer->traffic->messages.items[send].start_ns;
+    int64_t post_ns = seen_ns - connection->transit_ns;
+
+    return connection->transit_ns > 0 && seen_ns <= flight->acked_ns
+               ? MIN(post_ns, flight->posted_ns)
+               : post_ns;
+}
+
 /* The time spent behind the host's earlier sends was the old link's, and is no wait of its own. */
 static void add_wait(struct composer *composer, uint32_t group, int64_t ready_ns, uint32_t send)
 {
     struct progress *progress = &composer->progress[group];
-    int64_t start_ns = composer->traffic->messages.items[send].start_ns -
-                       connection_of(composer, send)->transit_ns;
+    int64_t start_ns = earliest_post_ns(composer, send);
 
     ready_ns = MAX(ready_ns, progress->posted_ns);
     if (progress->sent_ns <= start_ns)
