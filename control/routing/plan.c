@@ -55,6 +55,10 @@ static void survey_switch(struct planner *planner, uint32_t index, uint32_t *cab
         planner->bundles[at].first_cable = *cable_count;
         *cable_count += cables;
         planner->bundles[at].cable_count = 0;
+        planner->bundles[at].room =
+            (uint32_t)(paths->bundles.items[at].now_bps / paths->bundles.items[at].whole_bps *
+                           (float)cables +
+                       1e-3F);
         if (paths->bundles.items[at].rise > 0) {
             ARRAY_PUSH(&here->ups, at);
             here->up_bps += paths->bundles.items[at].now_bps;
@@ -99,6 +103,7 @@ static void planner_free(struct planner *planner)
     free(planner->cable_loads);
     free(planner->reaches);
     free(planner->taken.items);
+    free(planner->hops.items);
     free(planner->moved.items);
     map_free(&planner->climbs);
     paths_free(&planner->paths);
@@ -112,7 +117,8 @@ static uint32_t freest_cable(const struct planner *planner, const struct bundle_
     double most_bps = -1;
 
     for (uint32_t step = 0; step < use->cable_count; step++) {
-        uint32_t cable = planner->cables[use->first_cable + (use->ever + step) % use->cable_count];
+        uint32_t cable =
+            planner->cables[use->first_cable + (use->seated + step) % use->cable_count];
         double share_bps =
             (double)port_rate_now(planner->input, node, cable - topology->nodes[node].first_port) /
             (planner->cable_loads[cable] + 1);
@@ -124,6 +130,13 @@ static uint32_t freest_cable(const struct planner *planner, const struct bundle_
 }
 
 void planner_take(struct planner *planner, const struct known_flow *flow, uint32_t bundle)
+{
+    planner->bundles[bundle].ever++;
+    ARRAY_PUSH(&planner->hops, (struct hop){flow, bundle});
+}
+
+/* Puts the flow on the least loaded of the bundle's cables, with a rule to say so. */
+static void seat(struct planner *planner, const struct known_flow *flow, uint32_t bundle)
 {
     const struct topology *topology = planner->input->topology;
     struct bundle_use *use = &planner->bundles[bundle];
@@ -137,7 +150,7 @@ void planner_take(struct planner *planner, const struct known_flow *flow, uint32
         .port = (uint16_t)(cable - topology->nodes[topology->host_count + use->from].first_port),
     };
 
-    use->ever++;
+    use->seated++;
     planner->cable_loads[cable]++;
     ARRAY_PUSH(&planner->taken, cable);
     if (planner->programs)
@@ -190,6 +203,11 @@ static bool plan_group(struct planner *planner, const struct roster *roster, siz
             plan_search(planner, flow, 0);
     }
     plan_colour(planner, journeys, count);
+    if (good && plans_all && planner->programs)
+        plan_untangle(planner);
+    for (size_t i = 0; i < planner->hops.count; i++)
+        seat(planner, planner->hops.items[i].flow, planner->hops.items[i].bundle);
+    planner->hops.count = 0;
     free(journeys);
     return good;
 }

@@ -40,11 +40,22 @@ uint16_t planner_entry(const struct planner *planner, const struct known_flow *f
     return (uint16_t)(topology_port(topology, flow->source, port)->peer - topology->host_count);
 }
 
+/* Chance settles ties, so that two flows do not chase each other round for ever. */
+static double untangling_cost(const struct planner *planner, uint32_t bundle)
+{
+    const struct bundle_use *use = &planner->bundles[bundle];
+    double chance = (double)(hash_pair(planner->serial, bundle) & 0xffff) / 0x10000;
+
+    return (use->load >= use->room ? 2 : 0) + use->grudge + chance;
+}
+
 /* Any flow that is active at the same time outweighs all that are not. */
 static double cost_of(const struct planner *planner, uint32_t bundle)
 {
     const struct bundle_use *use = &planner->bundles[bundle];
 
+    if (planner->untangling)
+        return untangling_cost(planner, bundle);
     return (use->load * (use->load + 1.0) + (use->ever + 1) * 1e-7) /
            (double)planner->paths.bundles.items[bundle].now_bps;
 }

@@ -1,5 +1,5 @@
 /*
- * What plan.c, plan_colouring.c and plan_search.c share. Switches count from 0, as in paths.h, and
+ * What plan.c and the plan_*.c files share. Switches count from 0, as in paths.h, and
  * a bundle is all the cables from one switch to one neighbour, in that direction.
  */
 #pragma once
@@ -25,10 +25,18 @@ struct bundle_use {
     uint32_t reverse;
     uint32_t first_cable; /* in the planner's `cables` */
     uint32_t cable_count;
-    uint32_t load;  /* flows that are active together with those now being planned */
-    uint32_t ever;  /* flows of any time */
-    uint32_t limit; /* its share of the flows, while they are coloured */
+    uint32_t load;   /* flows that are active together with those now being planned */
+    uint32_t ever;   /* flows of any time */
+    uint32_t seated; /* of those, the ones that have been given a cable */
+    uint32_t room;   /* as many cables as its present rate is worth */
+    uint32_t grudge; /* rises each time that untangling leaves it too full */
+    uint32_t limit;  /* its share of the flows, while they are coloured */
     ARRAY(struct journey *) journeys;
+};
+
+struct hop {
+    const struct known_flow *flow;
+    uint32_t bundle;
 };
 
 struct switch_use {
@@ -51,12 +59,15 @@ struct planner {
     uint32_t *cables;       /* the topology's ports, bundle by bundle */
     uint32_t *cable_loads;  /* by the topology's port */
     ARRAY(uint32_t) taken;  /* those ports, once for each flow that they carry */
+    ARRAY(struct hop) hops; /* of the flows now being planned, which have no cables yet */
     struct reach **reaches; /* by a destination's leaf, or the host itself; each found when asked */
     struct map climbs;      /* from a pair of switches */
     ARRAY(struct journey *) moved; /* by the swap in hand */
     int64_t
         excess; /* rises with each journey that will find no cable of its own in its next climb */
     uint32_t relief_swaps;
+    uint32_t untangling_searches;
+    bool untangling; /* searches then shun only the bundles that are full */
     uint64_t serial; /* of searches and swaps */
 };
 
@@ -67,7 +78,7 @@ static inline double planner_crowding(const struct planner *planner, uint32_t bu
            (double)planner->paths.bundles.items[bundle].now_bps;
 }
 
-/* Puts the flow on the least loaded of the bundle's cables, with a rule to say so. */
+/* Adds the bundle to the flow's path. */
 void planner_take(struct planner *planner, const struct known_flow *flow, uint32_t bundle);
 /* Each switch's distance to the host. */
 const struct reach *planner_reaches(struct planner *planner, uint32_t host);
@@ -82,3 +93,6 @@ bool plan_search(struct planner *planner, const struct known_flow *flow, uint32_
 bool plan_can_colour(struct planner *planner, struct journey *journey);
 /* Gives paths to journeys that are active together. */
 void plan_colour(struct planner *planner, struct journey *journeys, size_t count);
+
+/* Changes `hops` so that no two flows share a cable, if it finds a way; else it changes nothing. */
+void plan_untangle(struct planner *planner);

@@ -93,10 +93,10 @@ class Planned(PolicyCase):
             for run in self.planned(fabric, PERMUTATION, seeds=10):
                 self.assertEqual(max(sharing(run.table("messages")).values()), 1)
 
-    def test_thin_spines_seldom_collide_while_a_pod_has_a_cable_for_each_flow(self):
+    def test_thin_spines_never_collide_while_a_pod_has_a_cable_for_each_flow(self):
         tables = [run.table("messages") for run in self.planned(clos(4, 4, 4, pods=2, cores=8), PERMUTATION, seeds=100)]
         worst = [max(sharing(rows).values()) for rows in tables if sum("core" in row["path"] for row in rows) <= 16]
-        self.assertGreater(worst.count(1), 0.9 * len(worst))
+        self.assertEqual(set(worst), {1})
 
     def test_parallel_cables_carry_a_flow_each(self):
         for run in self.planned(clos(6, 6, 2, uplink={"count": 3}), PERMUTATION, seeds=10):
@@ -133,6 +133,21 @@ class Planned(PolicyCase):
         events = [down("leaf0", "spine0"), down("leaf1", "spine1")]
         for run in self.planned(clos(6, 4, 6), {**PERMUTATION, "start": "2ms"}, events=events, seeds=10):
             self.assertEqual((max(sharing(run.table("messages")).values()), run["packets"]["dropped"]), (1, 0))
+
+    def test_failed_links_cost_no_collision_where_a_plan_is_known_to_exist(self):
+        for seed in range(6):
+            draw = random.Random(seed)
+            # Each leaf has lost one spine, and each spine can carry a ring of the leaves that it has left.
+            dead = [leaf % 5 for leaf in draw.sample(range(10), 10)]
+            pairs = []
+            for spine in range(5):
+                ring = draw.sample([leaf for leaf in range(10) if dead[leaf] != spine], 8)
+                pairs += zip(ring, ring[1:] + ring[:1])
+            rows = [(4 * a, 4 * b, 1, 2 * 10**6) for a, b in draw.sample(pairs, len(pairs))]
+            rows = [(a + sum(row[0] == a for row in rows[:n]), b, *rest) for n, (a, b, *rest) in enumerate(rows)]
+            events = [down(f"leaf{leaf}", f"spine{spine}") for leaf, spine in enumerate(dead)]
+            (run,) = self.planned(clos(10, 4, 5), self.flows(*rows), events=events)
+            self.assertEqual(max(sharing(run.table("messages")).values()), 1, seed)
 
     def test_a_failure_moves_only_the_flows_that_it_must(self):
         shift = self.flows(*[(n, (n + 4) % 16, 4096, 2 * 10**6) for n in range(16)])
