@@ -118,6 +118,8 @@ static void merge_routes(struct route_list *list)
     list->routes.count = kept;
 }
 
+/* A dead link stays in: the switch sees for itself when its own host is gone, and when it is back.
+ */
 static uint32_t group_toward_host(struct table *table, const struct routing_input *input,
                                   uint32_t host)
 {
@@ -127,10 +129,11 @@ static uint32_t group_toward_host(struct table *table, const struct routing_inpu
 
     for (uint16_t port = 0; port < port_count; port++) {
         const struct topology_port *link = topology_port(input->topology, host, port);
+        uint64_t rate_bps = port_rate_now(input, host, port);
 
         if (link->peer == table->groups.program->node)
             candidates[count++] =
-                (struct candidate){link->peer_port, (float)port_rate_now(input, host, port)};
+                (struct candidate){link->peer_port, (float)(rate_bps ? rate_bps : link->rate_bps)};
     }
 
     uint32_t group = group_for(&table->groups, candidates, count);

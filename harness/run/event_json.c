@@ -92,14 +92,35 @@ static uint32_t switches_updated_at(const struct run_setup *setup, time_ps time)
     return count;
 }
 
-/* Until the last switch has changed its ways because of the event's start; -1 if none does. */
-static time_ps time_to_converge(const struct run_setup *setup, const struct event_spec *event,
-                                uint32_t *updated)
+/* False for an event that takes down what is down already, or brings up what is up. */
+static bool turns_a_link(const struct run_setup *setup, const struct event_spec *event,
+                         uint32_t index)
 {
+    bool *down = memory_zeroed(setup->topology->port_count, sizeof(*down));
+    bool turns = false;
+
+    for (size_t i = 0; i < setup->timeline.changes.count; i++) {
+        const struct port_change *change = &setup->timeline.changes.items[i];
+        bool *was_down = &down[port_change_index(change, setup->topology)];
+
+        if (change->at_ps < event->at_ps)
+            *was_down = !change->carrier;
+        else if (change->at_ps == event->at_ps && change->event == index)
+            turns |= *was_down == change->carrier;
+    }
+    free(down);
+    return turns;
+}
+
+/* Until the last switch has changed its ways because of the event's start; -1 if none does. */
+static time_ps time_to_converge(const struct run_setup *setup, uint32_t index, uint32_t *updated)
+{
+    const struct event_spec *event = &setup->request->scenario->events.items[index];
     const struct routing_spec *routing = &setup->request->scenario->routing;
     time_ps lasts = event->state == EVENT_FLAP ? time_min(event->period_ps / 2, event->duration_ps)
                                                : event->duration_ps;
-    bool changes_carrier = event->state <= EVENT_FLAP && lasts > routing->detection_ps;
+    bool changes_carrier = event->state <= EVENT_FLAP && lasts > routing->detection_ps &&
+                           turns_a_link(setup, event, index);
 
     if (changes_carrier || event->rate_bps)
         *updated = switches_updated_at(setup, event->at_ps + routing->detection_ps +
@@ -114,16 +135,61 @@ static json_t *time_or_null(time_ps time, bool known)
     return known ? json_real(time_to_us(time)) : json_null();
 }
 
-static json_t *episode_json(const struct episode *episode)
+/* Whether the event is of the kind that such drops come from. */
+static bool explains(const struct event_spec *event, size_t reason)
+{
+    if (reason == DROP_LINK_LOSS)
+        return event->loss > 0;
+    if (reason == DROP_PAUSE_STORM)
+        return event->state == EVENT_STORM;
+    return (reason == DROP_LINK_DOWN || reason == DROP_NO_ROUTE) &&
+           (event->state == EVENT_DOWN || event->state == EVENT_FLAP);
+}
+
+/* An episode's drops go to the latest events that explain them, or else to its own events. */
+static bool is_to_blame(const struct scenario *scenario, const struct event_spec *event,
+                        const struct episode *episode, size_t reason)
+{
+    time_ps latest = -1;
+
+    for (size_t i = 0; i < scenario->events.count; i++)
+        if (scenario->events.items[i].at_ps <= episode->start &&
+            explains(&scenario->events.items[i], reason))
+            latest = time_max(latest, scenario->events.items[i].at_ps);
+    return latest < 0 ? event->at_ps == episode->start
+                      : event->at_ps == latest && explains(event, reason);
+}
+
+/* Fills in the event's drops by reason, and returns their sum. */
+static uint64_t count_drops(const struct event_log *log, const struct event_spec *event,
+                            uint64_t *drops)
 {
     uint64_t lost = 0;
 
-    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
-        lost += episode->drops[reason];
+    for (size_t i = 0; i < log->begun; i++) {
+        const struct episode *episode = &log->episodes.items[i];
+
+        for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++) {
+            if (episode->drops[reason] && episode->start >= event->at_ps &&
+                is_to_blame(log->setup->request->scenario, event, episode, reason)) {
+                drops[reason] += episode->drops[reason];
+                lost += episode->drops[reason];
+            }
+        }
+    }
+    return lost;
+}
+
+static json_t *episode_json(const struct event_log *log, const struct event_spec *event,
+                            const struct episode *episode)
+{
+    uint64_t drops[DROP_REASON_COUNT] = {0};
+    uint64_t lost = count_drops(log, event, drops);
+
     return json_pack(
         "{sI so s{si si si} s{sI sI} s{sf sf sb so}}", "packets_lost", (json_int_t)lost, "drops",
-        drops_to_json(episode->drops), "pause_spread", "switches", (int)episode->paused_switches,
-        "hosts", (int)episode->paused_hosts, "hops", (int)episode->pause_hops, "watchdog", "storms",
+        drops_to_json(drops), "pause_spread", "switches", (int)episode->paused_switches, "hosts",
+        (int)episode->paused_hosts, "hops", (int)episode->pause_hops, "watchdog", "storms",
         (json_int_t)episode->storms, "restored", (json_int_t)episode->storms_ended, "throughput",
         "before_gbps", episode->before_gbps, "least_gbps", episode->least_gbps, "dipped",
         episode->dipped, "recovered_us",
@@ -135,11 +201,11 @@ static json_t *event_json(const struct event_log *log, uint32_t index)
     const struct event_spec *event = &log->setup->request->scenario->events.items[index];
     const struct episode *episode = log->episodes.items;
     uint32_t updated = 0;
-    time_ps converge_ps = time_to_converge(log->setup, event, &updated);
 
     while (episode->start != event->at_ps)
         episode++;
 
+    time_ps converge_ps = episode->began ? time_to_converge(log->setup, index, &updated) : -1;
     json_t *json =
         json_pack("{so sf sb sf so si}", "what", describe(event), "at_us", time_to_us(event->at_ps),
                   "happened", episode->began, "bandwidth_left", bandwidth_left(log->setup, index),
@@ -147,7 +213,7 @@ static json_t *event_json(const struct event_log *log, uint32_t index)
                   (int)updated);
 
     if (episode->began)
-        json_object_update_new(json, episode_json(episode));
+        json_object_update_new(json, episode_json(log, event, episode));
     return json;
 }
 

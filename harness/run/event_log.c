@@ -19,6 +19,26 @@ static time_ps settling_time(const struct run_setup *setup, time_ps start)
     return last + scenario->routing.detection_ps + (time_ps)10 * JUDGED_WINDOWS * setup->window_ps;
 }
 
+static struct episode episode_at(const struct run_setup *setup, time_ps start)
+{
+    const struct scenario *scenario = setup->request->scenario;
+    struct episode episode = {
+        .start = start, .settled = settling_time(setup, start), .recovered_at = TIME_NEVER};
+
+    for (size_t i = 0; i < scenario->events.count; i++) {
+        const struct event_spec *event = &scenario->events.items[i];
+
+        if (event->at_ps != start)
+            continue;
+        episode.flaps |= event->state == EVENT_FLAP;
+        if (event->state == EVENT_STORM)
+            episode.storm_end = time_max(episode.storm_end, event->duration_ps == TIME_NEVER
+                                                                ? TIME_NEVER
+                                                                : start + event->duration_ps);
+    }
+    return episode;
+}
+
 void event_log_start(struct event_log *log, const struct run_setup *setup)
 {
     const struct scenario *scenario = setup->request->scenario;
@@ -32,9 +52,7 @@ void event_log_start(struct event_log *log, const struct run_setup *setup)
                 next = time_min(next, scenario->events.items[i].at_ps);
         if (next == TIME_NEVER)
             break;
-        ARRAY_PUSH(&log->episodes, (struct episode){.start = next,
-                                                    .settled = settling_time(setup, next),
-                                                    .recovered_at = TIME_NEVER});
+        ARRAY_PUSH(&log->episodes, episode_at(setup, next));
         last = next;
     }
     if (log->episodes.count)
@@ -112,11 +130,28 @@ static bool read_node(const struct hosts *hosts, const struct probe *probe, uint
     return true;
 }
 
+static void count_paused(struct episode *episode, bool is_host, uint32_t hops)
+{
+    ++*(is_host ? &episode->paused_hosts : &episode->paused_switches);
+    if (hops != UINT32_MAX && hops > episode->pause_hops)
+        episode->pause_hops = hops;
+}
+
+/* A storm keeps the pauses until it ends, or another begins. */
+static bool storm_goes_on(const struct event_log *log, const struct episode *next)
+{
+    return log->pausing && next && !next->storm_end && log->pausing->storm_end > next->start;
+}
+
 static bool take_stock(struct event_log *log, const struct hosts *hosts, const struct probe *probe,
-                       struct episode *ending, struct error *error)
+                       struct episode *next, struct error *error)
 {
     const struct topology *topology = log->setup->topology;
-    uint32_t *hops = hops_from_events(log->setup, ending->start);
+    struct episode before_any = {.start = -1};
+    struct episode *ending = log->begun ? &log->episodes.items[log->begun - 1] : &before_any;
+    struct episode *pausing = log->pausing ? log->pausing : &before_any;
+    bool closes_pauses = !storm_goes_on(log, next);
+    uint32_t *hops = hops_from_events(log->setup, pausing->start);
     struct switch_totals sum = {0};
     bool read = true;
 
@@ -124,18 +159,17 @@ static bool take_stock(struct event_log *log, const struct hosts *hosts, const s
         uint64_t paused_ps = 0;
 
         read = read_node(hosts, probe, node, &sum, &paused_ps, error);
-        if (paused_ps > log->paused_ps[node]) {
-            ++*(node < topology->host_count ? &ending->paused_hosts : &ending->paused_switches);
-            if (hops[node] != UINT32_MAX && hops[node] > ending->pause_hops)
-                ending->pause_hops = hops[node];
+        if (closes_pauses && paused_ps > log->paused_ps[node]) {
+            count_paused(pausing, node < topology->host_count, hops[node]);
+            log->paused_ps[node] = paused_ps;
         }
-        log->paused_ps[node] = paused_ps;
     }
     for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
         ending->drops[reason] = sum.drops[reason] - log->totals.drops[reason];
-    ending->storms = sum.storms - log->totals.storms;
-    ending->storms_ended = sum.storms_ended - log->totals.storms_ended;
+    pausing->storms += sum.storms - log->totals.storms;
+    pausing->storms_ended += sum.storms_ended - log->totals.storms_ended;
     log->totals = sum;
+    log->pausing = closes_pauses ? next : log->pausing;
     free(hops);
     return read;
 }
@@ -153,15 +187,12 @@ static void begin(struct episode *episode, const struct samples *samples, struct
 bool event_log_turn(struct event_log *log, const struct hosts *hosts, const struct probe *probe,
                     const struct samples *samples, struct error *error)
 {
-    struct episode before_any = {.start = -1};
-
     if (!samples && log->begun == 0)
         return true;
 
     struct fabric_sample now = fabric_sample_now(hosts, probe);
 
-    if (!take_stock(log, hosts, probe,
-                    log->begun ? &log->episodes.items[log->begun - 1] : &before_any, error))
+    if (!take_stock(log, hosts, probe, samples ? &log->episodes.items[log->begun] : NULL, error))
         return false;
     if (samples)
         begin(&log->episodes.items[log->begun++], samples, now);
@@ -178,8 +209,14 @@ static void watch(struct episode *episode, const struct fabric_sample *sample)
     if (!episode->dipped)
         return;
     episode->least_gbps = fmin(episode->least_gbps, gbps);
-    if (!low)
-        episode->recovered_at = sample->time;
+    episode->recovered_at = low ? TIME_NEVER : time_min(episode->recovered_at, sample->time);
+}
+
+/* Goodput that comes back between two outages of a flapping link has not recovered. */
+static bool is_watched(const struct episode *episode)
+{
+    return episode->recovered_at == TIME_NEVER ||
+           (episode->flaps && episode->last.time < episode->settled);
 }
 
 void event_log_watch(struct event_log *log, const struct fabric_sample *sample)
@@ -187,7 +224,7 @@ void event_log_watch(struct event_log *log, const struct fabric_sample *sample)
     for (size_t i = 0; i < log->begun; i++) {
         struct episode *episode = &log->episodes.items[i];
 
-        if (episode->recovered_at == TIME_NEVER &&
+        if (is_watched(episode) &&
             sample->time - episode->last.time >= JUDGED_WINDOWS * log->setup->window_ps)
             watch(episode, sample);
     }

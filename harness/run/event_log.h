@@ -1,6 +1,7 @@
 /*
  * What each of a scenario's events did to a run. An event's figures cover the time from its start
- * to the next later event's, or to the run's end; events that start together share them.
+ * to the next later event's, or to the run's end; events that start together share them. But drops
+ * and pauses that only one kind of event can cause stay with the latest event of that kind.
  */
 #pragma once
 
@@ -10,6 +11,8 @@ struct episode {
     time_ps start;
     time_ps settled; /* goodput that falls only later does so for its own reasons */
     bool began;
+    bool flaps;
+    time_ps storm_end; /* of the longest storm that starts with it; 0 for none */
     uint64_t drops[DROP_REASON_COUNT];
     uint64_t storms;
     uint64_t storms_ended;
@@ -27,9 +30,9 @@ struct event_log {
     const struct run_setup *setup;
     ARRAY(struct episode) episodes; /* in time order */
     size_t begun;
-    /* As the latest episode began. */
-    struct switch_totals totals;
-    uint64_t *paused_ps; /* by node */
+    struct switch_totals totals; /* as the latest episode began */
+    struct episode *pausing;     /* the one that pauses are put down to, or NULL */
+    uint64_t *paused_ps;         /* by node, as that one began */
 };
 
 void event_log_start(struct event_log *log, const struct run_setup *setup);

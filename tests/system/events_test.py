@@ -83,6 +83,33 @@ class Links(Case):
         (event,) = self.one_flow(link("leaf0", "SPINE", at="1s"))["events"]
         self.assertEqual((event["happened"], "packets_lost" in event), (False, False))
 
+    def test_an_event_that_changes_nothing_or_never_happens_does_not_converge(self):
+        events = self.one_flow(link("leaf0", "SPINE", "50us", state="up"), link("leaf0", "SPINE"), link("leaf0", "SPINE", "300us"),
+                               link("leaf0", "SPINE", "1s", state="up"))["events"]
+        self.assertEqual([event["converge_us"] for event in events], [None, 110, None, None])
+
+    def test_drops_stay_with_the_event_that_caused_them(self):
+        run = self.one_flow(link("leaf1", "SPINE"), link("host1", "leaf1", rate="399Gbps"), link("host0", "leaf0", "110us", rate="399Gbps"))
+        self.assertEqual([event["packets_lost"] for event in run["events"]], [run["packets"]["dropped"], 0, 0])
+        self.assertNear(run["packets"]["dropped"], 113 / PACKET_US, 0.03)
+
+    def test_pauses_stay_with_a_storm_that_outlasts_the_next_event(self):
+        storm = {"at": "100us", "host": "host1", "state": "storm", "for": "5ms"}
+        run = self.one_flow(storm, link("host0", "leaf0", "101us", rate="399Gbps"), size="200MB", nic={**NO_CC, "timeout": "50ms"})
+        self.assertEqual([event["pause_spread"] for event in run["events"]],
+                         [{"switches": 3, "hosts": 1, "hops": 4}, {"switches": 0, "hosts": 0, "hops": 0}])
+
+    def test_throughput_has_not_recovered_between_the_outages_of_a_flap(self):
+        flap = link("leaf0", "SPINE", state="flap", period="200us", **{"for": "600us"})
+        (event,) = self.one_flow(flap, spines=1, size="100MB", routing={"detection": "150us"})["events"]
+        self.assertBetween(event["throughput"]["recovered_us"], 500, 650)  # the last outage ends after 500 us
+
+    def test_a_hosts_link_is_used_as_soon_as_its_switch_sees_it_back(self):
+        blip = link("host1", "leaf1", state="down", **{"for": "50us"})
+        (event,) = self.one_flow(blip)["events"]
+        self.assertNear(event["packets_lost"], 60 / PACKET_US, 0.05)  # the outage, and 10 us to detect its end
+        self.assertEqual(event["converge_us"], 10)
+
     def test_new_weights_follow_the_capacity_that_remains(self):
         fabric = clos(2, 1, 2, uplink={"count": 2})
         scenario = self.scenario(fabric, events=[link("leaf1", "spine0", "0us", cable=0, state="down")],
