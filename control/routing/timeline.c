@@ -15,10 +15,22 @@ struct action {
 
 #define WHOLE_NODE UINT32_MAX
 
-struct cable {
+/* Of a cable, or of a node. */
+struct condition {
     bool down;
+    bool storm;
     uint64_t rate_bps; /* 0 for its own */
     double loss;
+};
+
+/* An event that is in force, on a node or on a cable by the lower of its two ports. */
+struct hold {
+    uint32_t event;
+    uint32_t port;
+};
+
+struct holds {
+    ARRAY(struct hold) list; /* in the order in which they began */
 };
 
 struct builder {
@@ -26,9 +38,9 @@ struct builder {
     const struct topology *topology;
     struct timeline *timeline;
     ARRAY(struct action) actions;
-    struct cable *cables; /* by port, the same at both ends */
-    bool *nodes_down;
-    bool *storms;
+    struct condition *cables; /* by port, the same at both ends */
+    struct holds *holds;      /* by node: a cable's are at the node of that port */
+    struct condition *nodes;
 };
 
 static bool find_node(const struct topology *topology, const char *name, uint32_t *node,
@@ -126,7 +138,7 @@ static void note_end(struct builder *builder, const struct action *action, uint3
                      uint16_t port)
 {
     const struct topology_port *link = topology_port(builder->topology, node, port);
-    const struct cable *cable = &builder->cables[link - builder->topology->ports];
+    const struct condition *cable = &builder->cables[link - builder->topology->ports];
 
     ARRAY_PUSH(&builder->timeline->changes,
                (struct port_change){
@@ -134,10 +146,10 @@ static void note_end(struct builder *builder, const struct action *action, uint3
                    .event = action->event,
                    .node = node,
                    .port = port,
-                   .carrier = !cable->down && !builder->nodes_down[node] &&
-                              !builder->nodes_down[link->peer],
-                   .node_is_down = builder->nodes_down[node],
-                   .storm = builder->storms[node],
+                   .carrier = !cable->down && !builder->nodes[node].down &&
+                              !builder->nodes[link->peer].down,
+                   .node_is_down = builder->nodes[node].down,
+                   .storm = builder->nodes[node].storm,
                    .rate_bps = cable->rate_bps ? cable->rate_bps : link->rate_bps,
                    .loss = cable->loss,
                });
@@ -151,37 +163,85 @@ static void note_cable(struct builder *builder, const struct action *action, uin
     note_end(builder, action, link->peer, link->peer_port);
 }
 
-static void act_on_cable(struct builder *builder, const struct action *action,
-                         const struct event_spec *event)
+/* A flap takes over from whatever left the link down for good, so that it does come up. */
+static bool ends_hold(const struct builder *builder, const struct action *action, uint32_t held)
+{
+    const struct event_spec *events = builder->scenario->events.items;
+
+    return held == action->event ||
+           (events[action->event].state == EVENT_FLAP &&
+            events[action->event].at_ps == action->at_ps && events[held].state == EVENT_DOWN &&
+            events[held].duration_ps == TIME_NEVER);
+}
+
+static void update_holds(const struct builder *builder, const struct action *action,
+                         struct holds *holds, uint32_t port)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < holds->list.count; i++)
+        if (holds->list.items[i].port != port ||
+            !ends_hold(builder, action, holds->list.items[i].event))
+            holds->list.items[kept++] = holds->list.items[i];
+    holds->list.count = kept;
+    if (!action->undoes)
+        ARRAY_PUSH(&holds->list, (struct hold){action->event, port});
+}
+
+/* Of the events in force, the latest of each kind counts. */
+static struct condition condition_under(const struct builder *builder, const struct holds *holds,
+                                        uint32_t port)
+{
+    struct condition condition = {0};
+
+    for (size_t i = 0; i < holds->list.count; i++) {
+        const struct event_spec *event =
+            &builder->scenario->events.items[holds->list.items[i].event];
+
+        if (holds->list.items[i].port != port)
+            continue;
+        if (event->rate_bps)
+            condition.rate_bps = event->rate_bps;
+        else if (event->loss >= 0)
+            condition.loss = event->loss;
+        else if (event->state == EVENT_STORM)
+            condition.storm = true;
+        else
+            condition.down = event->state != EVENT_UP;
+    }
+    return condition;
+}
+
+static void act_on_cable(struct builder *builder, const struct action *action)
 {
     const struct topology *topology = builder->topology;
     const struct topology_port *link = topology_port(topology, action->node, action->port);
-    struct cable *cable = &builder->cables[link - topology->ports];
+    uint32_t near = (uint32_t)(link - topology->ports);
+    uint32_t far = topology->nodes[link->peer].first_port + link->peer_port;
+    uint32_t lower = near < far ? near : far;
+    struct holds *holds = &builder->holds[near < far ? action->node : link->peer];
 
-    if (event->rate_bps)
-        cable->rate_bps = action->undoes ? 0 : event->rate_bps;
-    else if (event->loss >= 0)
-        cable->loss = action->undoes ? 0 : event->loss;
-    else
-        cable->down = (event->state == EVENT_UP) == action->undoes;
-    builder->cables[topology->nodes[link->peer].first_port + link->peer_port] = *cable;
+    update_holds(builder, action, holds, lower);
+    builder->cables[near] = builder->cables[far] = condition_under(builder, holds, lower);
     note_cable(builder, action, action->port);
+}
+
+static void act_on_node(struct builder *builder, const struct action *action)
+{
+    struct holds *holds = &builder->holds[action->node];
+
+    update_holds(builder, action, holds, WHOLE_NODE);
+    builder->nodes[action->node] = condition_under(builder, holds, WHOLE_NODE);
+    for (uint32_t port = 0; port < builder->topology->nodes[action->node].port_count; port++)
+        note_cable(builder, action, port);
 }
 
 static void act(struct builder *builder, const struct action *action)
 {
-    const struct event_spec *event = &builder->scenario->events.items[action->event];
-
-    if (action->port != WHOLE_NODE) {
-        act_on_cable(builder, action, event);
-        return;
-    }
-    if (event->state == EVENT_STORM)
-        builder->storms[action->node] = !action->undoes;
+    if (action->port == WHOLE_NODE)
+        act_on_node(builder, action);
     else
-        builder->nodes_down[action->node] = (event->state == EVENT_UP) == action->undoes;
-    for (uint32_t port = 0; port < builder->topology->nodes[action->node].port_count; port++)
-        note_cable(builder, action, port);
+        act_on_cable(builder, action);
 }
 
 static bool blame_event(const struct scenario *scenario, size_t index, struct error *error)
@@ -221,15 +281,17 @@ bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
         .topology = topology,
         .timeline = timeline,
         .cables = memory_zeroed(topology->port_count, sizeof(*builder.cables)),
-        .nodes_down = memory_zeroed(topology->node_count, sizeof(bool)),
-        .storms = memory_zeroed(topology->node_count, sizeof(bool)),
+        .holds = memory_zeroed(topology->node_count, sizeof(*builder.holds)),
+        .nodes = memory_zeroed(topology->node_count, sizeof(*builder.nodes)),
     };
     bool built = build(&builder, error);
 
     free(builder.actions.items);
     free(builder.cables);
-    free(builder.nodes_down);
-    free(builder.storms);
+    for (uint32_t node = 0; node < topology->node_count; node++)
+        free(builder.holds[node].list.items);
+    free(builder.holds);
+    free(builder.nodes);
     return built;
 }
 

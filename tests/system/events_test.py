@@ -110,6 +110,14 @@ class Links(Case):
         self.assertNear(event["packets_lost"], 60 / PACKET_US, 0.05)  # the outage, and 10 us to detect its end
         self.assertEqual(event["converge_us"], 10)
 
+    def test_the_end_of_one_event_leaves_another_in_force(self):
+        slow = link("host0", "leaf0", "0", rate="100Gbps")
+        slower = link("leaf0", "host0", "100us", rate="50Gbps", **{"for": "200us"})
+        self.assertNear(self.one_flow(slow, slower)["completion_us"], 4 * 40e6 / 4096 * PACKET_US + 100, 0.01)
+        for what in {"link": ["host0", "leaf0"], "state": "down"}, {"switch": "leaf1", "state": "down"}, {"host": "host1", "state": "storm"}:
+            run = self.one_flow({**what, "at": "0", "for": "1ms"}, {**what, "at": "100us", "for": "100us"}, size="4KB")
+            self.assertGreater(run["completion_us"], 1000, what)
+
     def test_new_weights_follow_the_capacity_that_remains(self):
         fabric = clos(2, 1, 2, uplink={"count": 2})
         scenario = self.scenario(fabric, events=[link("leaf1", "spine0", "0us", cable=0, state="down")],
