@@ -139,13 +139,14 @@ class Icmp(Row):
 
 class Tcp(Row):
     def test_hosts_may_leave_checksums_and_segmentation_to_their_nics(self):
-        self.assertIn("tcp-segmentation-offload: on", self.near.run("ethtool -k eth0"))
         for address in "10.2.0.9", "fd02::9":
             with self.far.python(RECEIVER) as receiver:
                 receiver.stdout.readline()
                 self.near.run("python3 -c", SENDER, address)
                 self.assertEqual(receiver.stdout.readline().strip(),
                                  hashlib.sha1(random.Random(1).randbytes(4 << 20)).hexdigest())
+        unsegmented = json.loads(self.near.run("ip -j -s link show eth0"))[0]["stats64"]["tx"]["packets"]
+        self.assertGreater(self.counters()["devices"][0]["rx_packets"], unsegmented)
         self.assertRegex(self.far.run("nstat -asz TcpInCsumErrors"), r"TcpInCsumErrors +0 ")
         self.assertEqual([device["rx_unusable"] for device in self.counters()["devices"]], [0, 0])
         self.stop()
@@ -319,7 +320,7 @@ class Subnets(HostsCase):
 
     def test_a_static_route_leads_to_its_next_hop(self):
         self.hosts[2].ip("addr add 192.0.2.1/32 dev lo", "addr add 2001:db8::1/128 dev lo")
-        self.hosts[2].run("sysctl -w net.ipv4.conf.all.arp_ignore=1")
+        self.hosts[2].run("sh -c", "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
         for way in {}, {"ports": [2]}:
             self.install({"name": "leaf", "ports": self.ports, "routes": [
                 {"prefix": "0.0.0.0/0", "next_hop": "10.1.0.9", **way},
