@@ -39,13 +39,32 @@ static bool is_hopeless(const struct planner *planner, const struct hop *hop, ui
     return ++entering[from] > room;
 }
 
+/* Whether more flows climb out of some tier than all its switches have cables up. */
+static bool a_tier_overflows(const struct planner *planner)
+{
+    const struct topology *topology = planner->input->topology;
+    int64_t spare[UINT8_MAX + 1] = {0};
+
+    for (size_t i = 0; i < planner->paths.bundles.count; i++) {
+        const struct bundle_use *use = &planner->bundles[i];
+
+        if (topology->up_then_down && planner->paths.bundles.items[i].rise > 0)
+            spare[topology->nodes[topology->host_count + use->from].tier] +=
+                (int64_t)use->room - use->load;
+    }
+    for (size_t tier = 0; tier < COUNT_OF(spare); tier++)
+        if (spare[tier] < 0)
+            return true;
+    return false;
+}
+
 static bool is_worth_trying(const struct planner *planner)
 {
     bool worth = false;
 
     for (size_t i = 0; !worth && i < planner->hops.count; i++)
         worth = is_too_full(planner, planner->hops.items[i].bundle);
-    if (!worth || planner->untangling_searches >= MAX_SEARCHES)
+    if (!worth || planner->untangling_searches >= MAX_SEARCHES || a_tier_overflows(planner))
         return false;
 
     uint32_t *entering = memory_zeroed(planner->paths.switch_count, sizeof(*entering));
