@@ -114,8 +114,11 @@ def packets_sent(folder):
 
 
 def thread_seconds(pid):
-    return {task.name: int((task / "schedstat").read_text().split()[0]) / 1e9
-            for task in Path(f"/proc/{pid}/task").iterdir()}
+    found = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # the thread may have ended
+            found[task.name] = int((task / "schedstat").read_text().split()[0]) / 1e9
+    return found
 
 
 def measure(process, folder, seconds):
