@@ -74,7 +74,9 @@ static void set_timer(struct railfab_switch *view, int64_t time)
 {
     struct fabric_switch *sw = switch_of(view);
 
-    /* Always later than now, so that a policy cannot hold time still. */
+    /* A tick that asks for the present or the past would do so for ever. */
+    if (sw->in_tick && time <= sw->now)
+        set_fault(sw, text_copy("set its timer, in `tick`, to a time that is not in the future"));
     sw->policy_timer_at = time_max(time, sw->now + 1);
     if (sw->policy_timer_at <= TIME_MAX)
         switch_add_timer(sw, TIMER_POLICY, sw->policy_timer_at);
@@ -211,7 +213,9 @@ void policy_host_tick(struct fabric_switch *sw, time_ps now)
         return;
     sw->policy_timer_at = TIME_NEVER;
     prepare_call(sw, now);
+    sw->in_tick = true;
     sw->tables->policy->tick(sw->policy_state, &sw->view, now);
+    sw->in_tick = false;
 }
 
 void policy_host_feedback(struct fabric_switch *sw, const struct packet *frame, time_ps now)

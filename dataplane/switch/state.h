@@ -119,6 +119,7 @@ struct fabric_switch {
     time_ps now; /* kept only while the policy is being called */
     time_ps next_due;
     time_ps policy_timer_at;
+    bool in_tick;
     time_ps next_decay;
     struct agenda agenda;
     struct random random;

@@ -155,5 +155,27 @@ class Findings(Case):
             self.assertNotIn("lossy", self.call(*replay).stderr)
 
 
+class Events(Case):
+    def test_a_slowed_link_is_named_as_the_cause(self):
+        event = {"at": "10us", "link": ["host0", "leaf0"], "rate": "100Gbps"}
+        run = self.one("run", self.scenario(NARROW, send(0, 4, "8MB"), nic=NO_CC, events=[event]))
+        self.assertIn("At 10 us, host0-leaf0 slows to 100 Gb/s, which leaves 25%", texts(run)["event"])
+
+    def test_a_dead_link_is_not_counted_as_idle(self):
+        run = self.one("run", self.scenario(
+            clos(2, 4, 3), *(send(n, 4 + n, "8MB", start="1us") for n in range(4)), nic=NO_CC,
+            routing={"policy": "flowlet", "detection": "0us", "controller_delay": "0us"},
+            events=[{"at": "0us", "switch": "spine0", "state": "down"}]))
+        # Four flows on the two links that are left.
+        self.assertRegex(texts(run)["busiest_link"], r"The 1 other sound link .* busy for 9\d%")
+
+    def test_a_replay_that_lost_frames_says_so_though_it_was_on_time(self):
+        event = {"at": "0us", "link": ["host1", "leaf0"], "loss": 0.5}
+        run = self.one("replay", PCAPS / "softroce-allreduce-4.pcap.zst",
+                       "--fabric", self.scenario(clos(1, 4, 0), events=[event]))
+        self.assertIn("near_ideal", texts(run))
+        self.assertIn("dropped", " ".join(texts(run).values()))
+
+
 if __name__ == "__main__":
     main()

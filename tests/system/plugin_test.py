@@ -117,6 +117,14 @@ class Plugins(switch_test.Switch):
                                 status=2, timeout=60).stderr
             self.assertIn("chose member 2 of a group whose members are 0 to 1", message)
 
+    def test_a_timer_that_never_moves_on_stops_the_run(self):
+        text = source(init="sw->set_timer(sw, 1000); return malloc(1);").replace(
+            "const struct railfab_policy", """static void tick(void *state, struct railfab_switch *sw, int64_t now_ps)
+            { sw->set_timer(sw, 1000); }
+            const struct railfab_policy""").replace(".choose =", ".tick = tick, .choose =")
+        message = self.call("run", self.crossing(), "--policy", self.compile(text), status=2, timeout=60).stderr
+        self.assertIn("not in the future", message)
+
 
 if __name__ == "__main__":
     main()

@@ -76,14 +76,15 @@ function lineChart({ x, y, series, marks = [] }) {
   const { width, height, left, right, top, bottom } = CHART;
   const toX = (value) => left + x.place(value) * (width - left - right);
   const toY = (value) => height - bottom - y.place(value) * (height - top - bottom);
+  const isCrowded = (i) => marks.slice(0, i).some(({ at }) => Math.abs(toX(at) - toX(marks[i].at)) < 10);
   return [
     drawing(width, height, `${y.title} by ${x.title}`, axes(x, y, toX, toY), series.map((one) => plot(one, toX, toY)),
       svg("rect", { x: left, y: top, width: width - left - right, height: height - top - bottom,
         fill: "transparent", tip: (event) => readout(series, x, y, toX, event) }),
-      marks.map(({ at, label, tip }) => svg("g", { tip },
+      marks.map(({ at, label, tip }, i) => svg("g", { tip },
         svg("line", { class: "event", x1: toX(at), x2: toX(at), y1: top, y2: height - bottom }),
         svg("rect", { x: toX(at) - 4, y: 0, width: 8, height: height - bottom, fill: "transparent" }),
-        svgText(toX(at), top - 2, "middle", label, { style: "fill:var(--bad)" })))),
+        svgText(toX(at), top - 2, "middle", isCrowded(i) ? "" : label, { style: "fill:var(--bad)" })))),
     legend(series),
   ];
 }

@@ -15,6 +15,22 @@ static uint8_t tier_reached(const struct topology *topology, uint32_t port)
     return topology->nodes[topology->ports[port].peer].tier;
 }
 
+/* Whether an event took the link down or slowed it, so that its idle time means little. */
+static bool was_impaired(const struct inquiry *inquiry, uint32_t port)
+{
+    const struct timeline *timeline = &inquiry->conductor->setup->timeline;
+
+    for (size_t i = 0; i < timeline->changes.count; i++) {
+        const struct port_change *change = &timeline->changes.items[i];
+
+        if (port_change_index(change, inquiry->topology) == port &&
+            change->at_ps < inquiry->conductor->engine.now &&
+            (!change->carrier || change->rate_bps < inquiry->topology->ports[port].rate_bps))
+            return true;
+    }
+    return false;
+}
+
 /*
  * Beside a link are its lower end's others to the same tier, in the same direction. The caller
  * frees the sentence, which is empty for a link that has no alternative.
@@ -28,9 +44,14 @@ static char *compare_with_neighbours(const struct inquiry *inquiry, uint32_t por
     const struct topology_node *lower = &topology->nodes[link_source(topology, up)];
     double total = 0;
     uint32_t count = 0;
+    bool any_impaired = false;
 
     for (uint32_t i = lower->first_port; i < lower->first_port + lower->port_count; i++) {
-        if (i != up && tier_reached(topology, i) == tier_reached(topology, up)) {
+        if (i == up || tier_reached(topology, i) != tier_reached(topology, up))
+            continue;
+        if (was_impaired(inquiry, i)) {
+            any_impaired = true;
+        } else {
             total += (double)busy_time(inquiry, upward ? i : link_reverse(topology, i));
             count++;
         }
@@ -38,8 +59,8 @@ static char *compare_with_neighbours(const struct inquiry *inquiry, uint32_t por
     if (count == 0)
         return text_copy("");
     return text_format(
-        " The %u other link%s %s %s %s busy for %.0f%%%s%s.", count, plural(count, "s"),
-        upward ? "out of" : "down to", lower->name, count == 1 ? "was" : "were",
+        " The %u other %slink%s %s %s %s busy for %.0f%%%s%s.", count, any_impaired ? "sound " : "",
+        plural(count, "s"), upward ? "out of" : "down to", lower->name, count == 1 ? "was" : "were",
         100 * total / count / (double)inquiry->totals->counted_ps, count == 1 ? "" : " on average",
         total / count >= EVEN_SHARE * (double)busy_time(inquiry, port)
             ? ", so a better balance among them would gain little"

@@ -6,6 +6,7 @@
 #include "run/findings/inquiry.h"
 
 #define VICTIM_SLOWDOWN 1.5
+#define EVENTS_NAMED 3
 
 void inquiry_add(struct inquiry *inquiry, const char *kind, uint32_t port, const char *format, ...)
 {
@@ -74,6 +75,27 @@ static void inquire_flowlets(struct inquiry *inquiry)
                     gap.text);
 }
 
+static void inquire_events(struct inquiry *inquiry)
+{
+    json_t *events = event_log_to_json(&inquiry->conductor->events);
+
+    for (size_t i = 0, named = 0; i < json_array_size(events) && named < EVENTS_NAMED; i++) {
+        const json_t *event = json_array_get(events, i);
+        double left = json_number_value(json_object_get(event, "bandwidth_left"));
+        char *share = left < 1
+                          ? text_format(", which leaves %.3g%% of the bandwidth there", 100 * left)
+                          : text_copy("");
+
+        if (json_is_true(json_object_get(event, "happened")))
+            inquiry_add(inquiry, "event", NO_PORT, "At %s, %s%s.%s",
+                        format_time(inquiry->scenario->events.items[i].at_ps).text,
+                        json_string_value(json_object_get(event, "what")), share,
+                        named++ ? "" : " The ideal is that of a fabric with no faults.");
+        free(share);
+    }
+    json_decref(events);
+}
+
 /* True when the run came near it. */
 static bool inquire_ideal(struct inquiry *inquiry)
 {
@@ -108,8 +130,12 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
     if (inquire_ideal(&inquiry)) {
         if (inquire_victim(&inquiry))
             inquire_pauses(&inquiry);
+        /* Recorded frames are not sent again, so losing them is no way to be on time. */
+        if (request_plays_frames(conductor->setup->request))
+            inquire_losses(&inquiry);
         return inquiry.findings;
     }
+    inquire_events(&inquiry);
     inquire_last_messages(&inquiry);
     inquire_busiest_link(&inquiry);
     inquire_pauses(&inquiry);
