@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -63,25 +62,6 @@ static bool make_folder(struct launch *launch, struct error *error)
     return launch->folder;
 }
 
-/* Every lcore may run on any CPU that this process may; by itself the EAL would pin each to one. */
-static void add_lcores(struct command_line *line, uint32_t count)
-{
-    cpu_set_t cpus;
-    char *list = text_copy("");
-
-    sched_getaffinity(0, sizeof(cpus), &cpus);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &cpus)) {
-            char *longer = text_format("%s%s%d", list, *list ? "," : "", cpu);
-
-            free(list);
-            list = longer;
-        }
-    }
-    command_line_add(line, "--lcores=(0-%u)@(%s)", count - 1, list);
-    free(list);
-}
-
 /* An mbuf takes about 11 KB. */
 static uint32_t memory_mb(const struct run_request *request)
 {
@@ -94,10 +74,12 @@ static void add_eal_options(struct command_line *line, const char *role, uint32_
 {
     static const char *const always[] = {"--no-pci", "--no-huge", "--no-shconf", "--no-telemetry",
                                          "--log-level=4"};
+    char *lcores_option = process_lcores_option(lcores);
 
     for (size_t i = 0; i < COUNT_OF(always); i++)
         command_line_add(line, "%s", always[i]);
-    add_lcores(line, lcores);
+    command_line_add(line, "%s", lcores_option);
+    free(lcores_option);
     command_line_add(line, "-m%u", megabytes);
     command_line_add(line, "--file-prefix=%s", role);
     command_line_add(

@@ -8,12 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 
-#define LOG_TAIL_BYTES 700
+#define LOG_FIRST_LINES 10
 #define NS_PER_MS 1000000
 
 void command_line_add(struct command_line *line, const char *format, ...)
@@ -82,6 +83,14 @@ static _Noreturn void become(const char *path, char **words, const char *log_pat
     _exit(EXIT_NOT_STARTED);
 }
 
+void process_choose_log(struct process *process, const char *folder, const char *name)
+{
+    struct stat earlier;
+
+    process->log_path = text_format("%s/%s.log", folder, name);
+    process->log_start = stat(process->log_path, &earlier) == 0 ? earlier.st_size : 0;
+}
+
 bool process_start(struct process *process, struct command_line *line,
                    const struct process_options *options, struct error *error)
 {
@@ -89,7 +98,7 @@ bool process_start(struct process *process, struct command_line *line,
     pid_t parent = getpid();
 
     process->name = text_copy(line->words.items[0]);
-    process->log_path = text_format("%s/%s.log", options->folder, process->name);
+    process_choose_log(process, options->folder, process->name);
     ARRAY_PUSH(&line->words, NULL);
 
     pid_t pid = fork();
@@ -133,32 +142,58 @@ bool process_wait(struct process *process, int patience_ms, struct error *error)
     return process->status == 0 || process_blame(process, error);
 }
 
-static void read_log_tail(const char *path, char tail[LOG_TAIL_BYTES + 1])
+/* A cause comes first, or else last. The usage that the EAL prints after one is of no help. */
+static void quote_log(FILE *log, FILE *out)
 {
-    FILE *log = fopen(path, "re");
-    size_t length = 0;
+    char *line = NULL;
+    char *last = NULL;
+    size_t size = 0;
+
+    for (int room = LOG_FIRST_LINES;
+         getline(&line, &size, log) >= 0 && strstr(line, "Usage:") != line;) {
+        line[strcspn(line, "\n")] = '\0';
+        if (*line && room > 0) {
+            fprintf(out, "\n%s", line);
+            room--;
+        } else if (*line) {
+            free(last);
+            last = text_copy(line);
+        }
+    }
+    if (last)
+        fprintf(out, "\n...\n%s", last);
+    free(last);
+    free(line);
+}
+
+static char *log_excerpt(const struct process *process)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = memory_checked(open_memstream(&text, &size));
+    FILE *log = fopen(process->log_path, "re");
 
     if (log) {
-        if (fseek(log, -LOG_TAIL_BYTES, SEEK_END) != 0)
-            rewind(log);
-        length = fread(tail, 1, LOG_TAIL_BYTES, log);
+        if (fseeko(log, process->log_start, SEEK_SET) == 0)
+            quote_log(log, out);
         fclose(log);
     }
-    while (length > 0 && tail[length - 1] == '\n')
-        length--;
-    tail[length] = '\0';
+    fclose(out);
+    return memory_checked(text);
 }
 
 bool process_blame(const struct process *process, struct error *error)
 {
-    char tail[LOG_TAIL_BYTES + 1];
+    char *said = log_excerpt(process);
 
-    read_log_tail(process->log_path, tail);
     if (WIFSIGNALED(process->status))
-        return FAILED(error, "%s was ended by a signal (%s)%s%s", process->name,
-                      strsignal(WTERMSIG(process->status)), *tail ? ":\n" : "", tail);
-    return FAILED(error, "%s ended with status %d%s%s", process->name, WEXITSTATUS(process->status),
-                  *tail ? ":\n" : "", tail);
+        error_set(error, ERROR_FAILED, "%s was ended by a signal (%s)%s%s", process->name,
+                  strsignal(WTERMSIG(process->status)), *said ? ":" : "", said);
+    else
+        error_set(error, ERROR_FAILED, "%s ended with status %d%s%s", process->name,
+                  WEXITSTATUS(process->status), *said ? ":" : "", said);
+    free(said);
+    return false;
 }
 
 void process_free(struct process *process)

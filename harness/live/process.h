@@ -30,8 +30,9 @@ char *process_lcores_option(unsigned count);
 /* All zeros is a process that was never started. */
 struct process {
     char *name;
-    char *log_path; /* of its standard error */
-    pid_t pid;      /* 0 once it has ended */
+    char *log_path;  /* of its standard error */
+    off_t log_start; /* what comes before is from an earlier start */
+    pid_t pid;       /* 0 once it has ended */
     int status;
 };
 
@@ -41,6 +42,8 @@ struct process_options {
     int inherited_fd;   /* one more that it gets, under the same number; or -1 */
 };
 
+/* Its log is NAME.log in that folder, from where that file ends now. */
+void process_choose_log(struct process *process, const char *folder, const char *name);
 /* Starts the program named by the first word, from beside this one. It empties `line`. */
 bool process_start(struct process *process, struct command_line *line,
                    const struct process_options *options, struct error *error);
@@ -48,7 +51,7 @@ bool process_is_running(struct process *process);
 /* Waits for it to end, kills it after `patience_ms`, and fails unless it ended with status 0. */
 bool process_wait(struct process *process, int patience_ms, struct error *error);
 void process_signal(const struct process *process, int number);
-/* Says how it ended, and what it last wrote. Always false. */
+/* Says how it ended, with the first lines that it wrote and the last. Always false. */
 bool process_blame(const struct process *process, struct error *error);
 /* Kills it if it still runs. */
 void process_free(struct process *process);

@@ -47,18 +47,38 @@ class Deploying(LabCase):
         self.assertIn("rf-absent", done.stderr)
         self.assertNothingIsLeft()
 
-    def half_deployed(self):
-        """A deploy that cannot finish, since its switch process never answers."""
-        scenario = self.scenario(leaf_spine())
+    def railfab_whose_switch_is(self, script):
         programs = self.fresh("bin")
         programs.mkdir()
         for name in "railfab", "railfab-control":
             shutil.copy(BIN / name, programs)
-        (programs / "railfab-switch").write_text("#!/bin/sh\nexec sleep 600\n")
+        (programs / "railfab-switch").write_text(f"#!/bin/sh\n{script}\n")
         (programs / "railfab-switch").chmod(0o755)
+        return programs / "railfab"
+
+    def test_a_switch_that_does_not_start_gives_its_cause_and_not_dpdks_usage(self):
+        railfab = self.railfab_whose_switch_is(f'exec "{BIN}/railfab-switch" --lcores=none "$@"')
         lab = Lab(self)
         self.addCleanup(lab.clean_up)
-        deploy = subprocess.Popen([programs / "railfab", *lab.command("deploy", scenario)[1:]],
+        said = self.refusal(*lab.command("deploy", self.scenario(leaf_spine()))[1:], program=railfab)
+        self.assertRegex(said, "invalid parameter for --lcores\n$")
+        self.assertNothingIsLeft()
+
+    def test_a_second_start_is_not_blamed_for_what_the_first_said(self):
+        railfab = self.railfab_whose_switch_is("echo new trouble >&2; exit 1")
+        lab = self.lab()
+        lab.kill("switch0")
+        (lab.folder / "switch0.log").write_text("old trouble\n")
+        said = self.call(*lab.command("start")[1:], program=railfab, status=1).stderr
+        self.assertIn("status 1:\nnew trouble", said)
+
+    def half_deployed(self):
+        """A deploy that cannot finish, since its switch process never answers."""
+        scenario = self.scenario(leaf_spine())
+        railfab = self.railfab_whose_switch_is("exec sleep 600")
+        lab = Lab(self)
+        self.addCleanup(lab.clean_up)
+        deploy = subprocess.Popen([railfab, *lab.command("deploy", scenario)[1:]],
                                   stderr=subprocess.DEVNULL)
         wait_for((lab.folder / "control.sock").exists, "the controller")
         return lab, deploy

@@ -161,7 +161,7 @@ bool resident_start(struct process *process, struct command_line *line,
                     const struct resident_options *options, struct error *error)
 {
     process->name = text_copy(line->words.items[0]);
-    process->log_path = text_format("%s/%s.log", options->folder, options->name);
+    process_choose_log(process, options->folder, options->name);
     ARRAY_PUSH(&line->words, NULL);
 
     bool started = spawn(process, line->words.items, options, error);
