@@ -1,10 +1,12 @@
 """A railfab-switch process for a test, and calls to it."""
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import kit
 
@@ -53,6 +55,9 @@ class SwitchCase(kit.Case):
 
     def switch(self, index=0):
         return self.counters()["switches"][index]
+
+    def resident_kib(self):
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
 
     def await_sent(self, count, port=1, index=0):
         self.until(lambda: sent_by(self.switch(index), port) >= count)

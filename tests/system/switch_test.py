@@ -153,6 +153,34 @@ class Programs(Switch):
     def test_new_programs_under_traffic_lose_no_packet_on_two_lcores(self):
         self.check_reprogramming(2)
 
+    def test_a_thousand_programs_at_full_load_lose_no_packet_and_no_memory(self):
+        """The source never runs dry, so the forwarding thread never rests."""
+        def load(change, **source):
+            ports = device(0, rate_bps="400Gbps", **source), {"device": "net_null0", "rate_bps": "400Gbps"}
+            self.install(program(*ports, policy=["ecmp", "flowlet"][change % 2], hash_seed=change))
+
+        def all_were_sent():
+            counters = self.counters()
+            (switch,), (source, sink) = counters["switches"], counters["devices"]
+            return switch["ports"][0]["rx_packets"] == sent_by(switch, 1) == sink["tx_packets"] \
+                == source["rx_packets"] - source["rx_unbound"]
+
+        source = self.write("source", whole_pcap(paced(flow(64, length=62))))
+        self.folder = source.parent
+        self.launch(devices=("net_pcap0,rx_pcap=source,infinite_rx=1", "net_null0,no-rx=1"))
+        for change in range(1100):
+            load(change)
+            if change == 100:
+                resident_kib, sent = self.resident_kib(), sent_by(self.switch(), 1)
+        self.assertGreater(sent_by(self.switch(), 1), sent)
+        self.assertEqual([device["rx_unbound"] for device in self.counters()["devices"]], [0, 0])
+        if not kit.SANITIZED:
+            self.assertLess(self.resident_kib() - resident_kib, 2000)
+        load(0, enabled=False)
+        self.until(all_were_sent)
+        self.assertEqual(self.switch()["drops"], {})
+        self.stop()
+
     def test_a_refused_request_changes_nothing(self):
         frames = flow(2000)
         self.start(frames, [])
