@@ -86,20 +86,35 @@ static int take_all_frames(uint16_t ethdev)
     return status == -ENOTSUP ? 0 : status;
 }
 
+static bool check_start(uint16_t ethdev, int status, struct error *error)
+{
+    char name[RTE_ETH_NAME_MAX_LEN] = "";
+
+    if (status == 0)
+        return true;
+    rte_eth_dev_get_name_by_port(ethdev, name);
+    return FAILED(error, "device %s did not start: %s", name, rte_strerror(abs(status)));
+}
+
 bool ethdev_start(uint16_t ethdev, uint16_t queue_count, struct rte_mempool *pool,
                   struct error *error)
 {
-    char name[RTE_ETH_NAME_MAX_LEN] = "";
     int status = configure(ethdev, queue_count, pool);
 
     if (status == 0)
         status = rte_eth_dev_start(ethdev);
     if (status == 0)
         status = take_all_frames(ethdev);
+    return check_start(ethdev, status, error);
+}
+
+bool ethdev_start_client(uint16_t ethdev, struct rte_mempool *pool, struct error *error)
+{
+    int status = configure(ethdev, 1, pool);
+
     if (status == 0)
-        return true;
-    rte_eth_dev_get_name_by_port(ethdev, name);
-    return FAILED(error, "device %s did not start: %s", name, rte_strerror(abs(status)));
+        rte_eth_dev_start(ethdev);
+    return check_start(ethdev, status, error);
 }
 
 bool ethdev_find(const char *name, uint16_t *ethdev, struct error *error)

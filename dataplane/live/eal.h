@@ -16,6 +16,8 @@ bool eal_stop(struct rte_mempool *pool, struct error *error);
 /* Sets a port up with so many queues each way, to take every frame, and starts it. */
 bool ethdev_start(uint16_t ethdev, uint16_t queue_count, struct rte_mempool *pool,
                   struct error *error);
+/* For a memif client, with one queue. If its server is not there yet, it stays stopped and down. */
+bool ethdev_start_client(uint16_t ethdev, struct rte_mempool *pool, struct error *error);
 /* The first port with this number or a higher one, or NO_ETHDEV. */
 uint16_t ethdev_from(uint16_t ethdev);
 bool ethdev_find(const char *name, uint16_t *ethdev, struct error *error);

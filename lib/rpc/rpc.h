@@ -39,6 +39,8 @@ struct rpc_method {
     json_t *(*call)(void *context, const json_t *params, struct error *error);
 };
 
+/* Removes a socket file on which nobody listens. It fails if anything else is at that path. */
+bool rpc_remove_stale_socket(const char *path, struct error *error);
 /*
  * Listens on a socket that only this user can open. It replaces a stale socket file and refuses
  * one that is in use. `methods` ends with a NULL name and outlives the server.

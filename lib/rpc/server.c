@@ -225,7 +225,7 @@ static void on_connection(evutil_socket_t listener, short what, void *argument)
     wait_for(connection, EV_READ);
 }
 
-static bool remove_if_stale(const char *path, struct error *error)
+bool rpc_remove_stale_socket(const char *path, struct error *error)
 {
     struct stat status;
 
@@ -261,7 +261,7 @@ struct rpc_server *rpc_listen(struct event_base *base, const char *path,
 {
     struct stat status = {0};
 
-    if (!remove_if_stale(path, error))
+    if (!rpc_remove_stale_socket(path, error))
         return NULL;
 
     int fd = socket_listen(path);

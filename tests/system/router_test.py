@@ -3,7 +3,6 @@ import hashlib
 import json
 import os
 import random
-import re
 import signal
 import socket
 import unittest
@@ -157,9 +156,6 @@ class TcpOnTwoLcores(Tcp):
 
 
 class Changes(Row):
-    def resident_kib(self):
-        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
-
     def test_a_thousand_programs_under_load_lose_no_packet_and_no_memory(self):
         echoer = self.enterContext(self.far.python(ECHOER))
         self.addCleanup(echoer.kill)
@@ -380,6 +376,11 @@ class Processes(HostsCase):
         path = self.fresh("memif")
         self.check_a_death_and_a_return(*({"vdev": f"net_memif0,role={role},socket={path}"}
                                           for role in ("server", "client")))
+
+    def test_a_memif_client_may_start_before_its_server(self):
+        path = self.fresh("memif")
+        self.check_a_death_and_a_return(*({"vdev": f"net_memif0,role={role},socket={path}"}
+                                          for role in ("client", "server")))
 
     def test_vhost_user_carries_frames_to_a_virtio_port(self):
         near, path = self.host("port1", "10.1.0.9/24"), self.fresh("vhost")

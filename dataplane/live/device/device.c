@@ -3,6 +3,8 @@
 #include <event2/event.h>
 #include <rte_dev.h>
 
+#include "rpc/rpc.h"
+
 /* memif corrupts a frame that is longer than its buffers. */
 #define MEMIF_BUFFER_BYTES 16384
 
@@ -41,6 +43,22 @@ static bool check_driver(const char *arguments, struct error *error)
         strtoul(size + strlen(",bsize="), NULL, 10) < FRAME_MAX_BYTES + VLAN_TAG_BYTES)
         return BAD_INPUT(error, "memif corrupts frames longer than its bsize; leave that out");
     return true;
+}
+
+/* A vhost-user server cannot listen where a process that was killed has left its socket. */
+static bool clear_vhost_socket(const char *arguments, struct error *error)
+{
+    const char *key = strstr(arguments, ",iface=");
+
+    if (!starts_with(arguments, "net_vhost") || !key || strstr(arguments, ",client=1"))
+        return true;
+
+    const char *value = key + strlen(",iface=");
+    char *path = text_format("%.*s", (int)strcspn(value, ","), value);
+    bool is_clear = rpc_remove_stale_socket(path, error);
+
+    free(path);
+    return is_clear;
 }
 
 static void detach(uint16_t ethdev)
@@ -90,14 +108,16 @@ static uint16_t probe(const char *arguments, struct error *error)
 static struct device *attach_ethdev(const char *arguments, struct rte_mempool *pool,
                                     struct error *error)
 {
-    uint16_t ethdev = check_driver(arguments, error) ? probe(arguments, error) : NO_ETHDEV;
+    bool may_probe = check_driver(arguments, error) && clear_vhost_socket(arguments, error);
+    uint16_t ethdev = may_probe ? probe(arguments, error) : NO_ETHDEV;
+    bool must_connect = starts_with(arguments, "net_memif") && !strstr(arguments, ",role=server");
 
-    if (ethdev != NO_ETHDEV && ethdev_start(ethdev, 1, pool, error)) {
+    if (ethdev != NO_ETHDEV && (must_connect ? ethdev_start_client(ethdev, pool, error)
+                                             : ethdev_start(ethdev, 1, pool, error))) {
         struct device *device = device_of_ethdev(ethdev);
 
         device->arguments = text_copy(arguments);
-        device->must_connect =
-            starts_with(arguments, "net_memif") && !strstr(arguments, ",role=server");
+        device->must_connect = must_connect;
         return device;
     }
     if (ethdev != NO_ETHDEV)
@@ -203,7 +223,8 @@ static struct interface_counters read_ethdev(uint16_t ethdev)
         return (struct interface_counters){0};
     return (struct interface_counters){.rx_packets = stats.ipackets,
                                        .tx_packets = stats.opackets,
-                                       .rx_missed = stats.imissed + stats.ierrors};
+                                       .rx_missed = stats.imissed,
+                                       .rx_unusable = stats.ierrors};
 }
 
 json_t *device_counters_to_json(struct device *device)
@@ -212,10 +233,10 @@ json_t *device_counters_to_json(struct device *device)
         device->interface ? interface_read_counters(device->interface)
                           : read_ethdev(device->tx.ethdev);
 
-    return json_pack("{ss sb sI sI sI sI sI sI}", "name", device->name, "up", (int)device->up,
+    return json_pack("{ss sb sI sI sI sI sI sI sI}", "name", device->name, "up", (int)device->up,
                      "rx_packets", (json_int_t)counters.rx_packets, "tx_packets",
                      (json_int_t)counters.tx_packets, "rx_missed", (json_int_t)counters.rx_missed,
                      "rx_unusable", (json_int_t)counters.rx_unusable, "rx_unbound",
-                     (json_int_t)device->rx_unbound, "tx_refused",
-                     (json_int_t)device->tx_refused + (json_int_t)counters.tx_failed);
+                     (json_int_t)device->rx_unbound, "tx_refused", (json_int_t)device->tx_refused,
+                     "tx_failed", (json_int_t)counters.tx_failed);
 }

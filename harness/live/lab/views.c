@@ -125,8 +125,10 @@ static void add_interfaces(json_t *rows, const struct switch_report *report)
                     &(struct direction){"rx_packets", "rx_bytes", "rx_bps", "rx_utilisation"});
         set_traffic(row, report, i,
                     &(struct direction){"tx_packets", "tx_bytes", "tx_bps", "tx_utilisation"});
+        set_count(row, "rx_errors", device_count(report, port, "rx_unusable"));
         set_count(row, "rx_dropped", lab_integer(port, "rx_dropped"));
         set_count(row, "rx_missed", device_count(report, port, "rx_missed"));
+        set_count(row, "tx_errors", device_count(report, port, "tx_failed"));
         set_count(row, "tx_dropped", port_total(port, "dropped"));
         set_count(row, "tx_refused", device_count(report, port, "tx_refused"));
     }
@@ -253,14 +255,16 @@ static const struct view_column interface_columns[] = {
     {"rx_bytes", NULL, COLUMN_COUNT, "Bytes received"},
     {"rx_bps", "RX_BPS", COLUMN_RATE, NULL},
     {"rx_utilisation", "RX_UTIL", COLUMN_SHARE, NULL},
+    {"rx_errors", "RX_ERR", COLUMN_COUNT, "Frames that reached the port's device unfit for use"},
     {"rx_dropped", "RX_DRP", COLUMN_COUNT, "Packets dropped before they had a port to leave by"},
     {"rx_missed", "RX_OVR", COLUMN_COUNT, "Frames that the port's device lost on receiving"},
     {"tx_packets", "TX_OK", COLUMN_COUNT, "Packets sent"},
     {"tx_bytes", NULL, COLUMN_COUNT, "Bytes sent"},
     {"tx_bps", "TX_BPS", COLUMN_RATE, NULL},
     {"tx_utilisation", "TX_UTIL", COLUMN_SHARE, NULL},
+    {"tx_errors", "TX_ERR", COLUMN_COUNT, "Frames that the kernel failed to send"},
     {"tx_dropped", "TX_DRP", COLUMN_COUNT, "Packets dropped at the port's queues"},
-    {"tx_refused", "TX_OVR", COLUMN_COUNT, "Frames that the port's device would not send"},
+    {"tx_refused", "TX_OVR", COLUMN_COUNT, "Frames that the port's device had no room for"},
     {0},
 };
 
