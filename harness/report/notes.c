@@ -61,8 +61,8 @@ static void note_noise(const json_t *result, struct warnings *notes)
 
     if (any_verdict_is(result, "noise"))
         warnings_add(notes,
-                     "Within noise: a t-test paired by seed cannot tell that difference from "
-                     "chance at 95%% confidence. More --seeds may settle it.");
+                     "Where a row is within the noise, a t-test paired by seed cannot tell its "
+                     "difference from chance at 95%% confidence. More --seeds may settle it.");
     if (any_verdict_is(result, "untested") && !is_paced_by_recording(&runs))
         warnings_add(notes, "One seed cannot tell a real difference from a lucky hash. Add "
                             "--seeds 5 to see the spread.");
