@@ -135,8 +135,8 @@ static void check_options(const struct argp_state *state, const struct run_optio
 {
     if (options->slowdown > 0 && !options->live)
         argp_error(state, "--slowdown needs --live: virtual time follows no wall clock");
-    if (options->threads && !options->live)
-        argp_error(state, "--threads needs --live: virtual time runs on one thread");
+    if (options->threads > 1 && !options->live)
+        argp_error(state, "--threads above 1 needs --live: virtual time runs on one thread");
     if (options->tolerance_given && !options->baseline)
         argp_error(state, "--tolerance needs --baseline");
     if (options->captured.words.count && !options->folder)
