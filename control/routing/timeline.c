@@ -46,11 +46,7 @@ struct builder {
 static bool find_node(const struct topology *topology, const char *name, uint32_t *node,
                       struct error *error)
 {
-    uint64_t number = 0;
-
-    *node = topology_find(topology, name);
-    if (*node == NO_NODE && parse_count(name, 0, topology->host_count - 1, &number, error))
-        *node = (uint32_t)number;
+    *node = topology_find_typed(topology, name);
     return *node != NO_NODE || BAD_INPUT(error, "the fabric has no \"%.100s\"", name);
 }
 

@@ -1,5 +1,6 @@
 #include "topology/topology.h"
 
+#include "base/units.h"
 #include "program/program.h"
 #include "topology/shape.h"
 
@@ -187,6 +188,17 @@ uint32_t topology_find(const struct topology *topology, const char *name)
     const uint64_t *id = map_find(&topology->nodes_by_name, name_key(name));
 
     return id && strcmp(topology->nodes[*id].name, name) == 0 ? (uint32_t)*id : NO_NODE;
+}
+
+uint32_t topology_find_typed(const struct topology *topology, const char *word)
+{
+    uint32_t node = topology_find(topology, word);
+    uint64_t number = 0;
+    struct error no_number;
+
+    if (node == NO_NODE && parse_count(word, 0, topology->host_count - 1, &number, &no_number))
+        return (uint32_t)number;
+    return node;
 }
 
 uint32_t topology_host_at(const struct topology *topology, uint32_t address)

@@ -57,6 +57,8 @@ static inline const struct topology_port *topology_port(const struct topology *t
 
 /* The node of that name, or NO_NODE. */
 uint32_t topology_find(const struct topology *topology, const char *name);
+/* The same, but a host may also be given by its number alone. */
+uint32_t topology_find_typed(const struct topology *topology, const char *word);
 /* The host whose own address this is, or NO_NODE. It takes constant time. */
 uint32_t topology_host_at(const struct topology *topology, uint32_t address);
 /* The host with this id in the topology's file, or NO_NODE. Without a file an id is a number. */

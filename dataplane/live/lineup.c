@@ -123,7 +123,7 @@ static bool add_program(struct lineup *lineup, const struct lineup *old, json_t 
     struct seat seat = {.plan = plan_routes(program),
                         .source = setting->is_in_step ? NULL : json_incref(json)};
 
-    seat.tables = switch_tables_build_with(program, old->plugins, error);
+    seat.tables = switch_tables_build(program, old->plugins, error);
     if (seat.tables && find_devices(&seat, setting, error) &&
         take_seat(lineup, old, seat, setting->lcore_count, error))
         return true;

@@ -1,8 +1,8 @@
 /* railfab-switch: the poll-mode process. */
 #include <argp.h>
 #include <rte_launch.h>
-#include <sys/resource.h>
 
+#include "base/open_files.h"
 #include "base/units.h"
 #include "live/agent.h"
 
@@ -200,15 +200,6 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments)
     return split > 0 ? split : 1;
 }
 
-/* Each interface takes two. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 int main(int argc, char **argv)
 {
     struct arguments arguments = {.slowdown = 1, .lifetime_ps = TIME_MAX};
@@ -219,7 +210,8 @@ int main(int argc, char **argv)
 
     sched_getaffinity(0, sizeof(cpus), &cpus);
     agent_block_signals();
-    allow_many_files();
+    /* Each interface takes two. */
+    open_files_allow_many();
 
     struct rte_mempool *pool = eal_start(eal_argc, argv, (uint32_t)arguments.mbufs, &error);
     bool done = pool && forward(&arguments, pool, &cpus, &error);

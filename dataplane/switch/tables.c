@@ -42,13 +42,8 @@ static void free_one(struct switch_tables *tables)
     free(tables);
 }
 
-struct switch_tables *switch_tables_build(struct program *program, struct error *error)
-{
-    return switch_tables_build_with(program, (struct plugins){0}, error);
-}
-
-struct switch_tables *switch_tables_build_with(struct program *program, struct plugins plugins,
-                                               struct error *error)
+struct switch_tables *switch_tables_build(struct program *program, struct plugins plugins,
+                                          struct error *error)
 {
     struct switch_tables *tables = build_one(program, plugins, error);
 

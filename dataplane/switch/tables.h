@@ -18,11 +18,9 @@ struct switch_tables {
     struct switch_tables **updates; /* for the program's; they have taken over its programs */
 };
 
-/* Takes over a checked program, also when it fails. */
-struct switch_tables *switch_tables_build(struct program *program, struct error *error);
-/* The same for a program that may name one of these plugins. */
-struct switch_tables *switch_tables_build_with(struct program *program, struct plugins plugins,
-                                               struct error *error);
+/* Takes over a checked program, also when it fails. The program may name one of the plugins. */
+struct switch_tables *switch_tables_build(struct program *program, struct plugins plugins,
+                                          struct error *error);
 void switch_tables_free(struct switch_tables *tables);
 
 static inline uint64_t flow_rule_key(uint32_t digest, uint32_t destination)

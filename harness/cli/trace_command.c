@@ -1,4 +1,3 @@
-#include "base/units.h"
 
 #include "cli/command.h"
 #include "report/table.h"
@@ -111,15 +110,10 @@ static void print_flow(const json_t *flow)
     table_finish(table);
 }
 
-/* A host may be given by its number alone. */
 static bool find_host(const struct scenario *scenario, const struct topology *topology,
                       const char *word, uint32_t *host, struct error *error)
 {
-    uint64_t number = 0;
-
-    *host = topology_find(topology, word);
-    if (*host == NO_NODE && parse_count(word, 0, topology->host_count - 1, &number, error))
-        *host = (uint32_t)number;
+    *host = topology_find_typed(topology, word);
     return *host < topology->host_count ||
            BAD_INPUT(error, "%s has no host \"%.100s\"; its hosts are %s to %s", scenario->name,
                      word, topology->nodes[0].name, topology->nodes[topology->host_count - 1].name);

@@ -26,7 +26,7 @@ static bool build_tables(struct run_setup *setup, struct error *error)
     setup->tables = memory_zeroed(programs.count, sizeof(struct switch_tables *));
     for (uint32_t i = 0; i < programs.count && built; i++) {
         setup->tables[i] =
-            switch_tables_build_with(programs.items[i], (struct plugins){&plugin, 1}, error);
+            switch_tables_build(programs.items[i], (struct plugins){&plugin, 1}, error);
         programs.items[i] = NULL;
         built = setup->tables[i];
     }

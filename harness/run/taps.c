@@ -1,19 +1,7 @@
 #include "run/taps.h"
 
-#include <sys/resource.h>
-
+#include "base/open_files.h"
 #include "capture/writer.h"
-
-/* Capturing every host of a large fabric takes more files than the usual soft limit. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 bool taps_open(struct taps *taps, const struct run_setup *setup, struct error *error)
 {
@@ -21,8 +9,9 @@ bool taps_open(struct taps *taps, const struct run_setup *setup, struct error *e
 
     taps->setup = setup;
     taps->writers = memory_zeroed(topology->node_count, sizeof(struct capture_writer *));
+    /* Capturing every host of a large fabric takes more files than the usual soft limit. */
     if (setup->request->captured_count)
-        allow_many_files();
+        open_files_allow_many();
     for (uint32_t node = 0; node < topology->node_count; node++) {
         if (!setup->tapped[node])
             continue;

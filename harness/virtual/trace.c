@@ -27,7 +27,7 @@ static struct fabric_switch *switch_at(struct tracer *tracer, uint32_t node)
     struct error checked_before;
 
     if (!tracer->switches[index]) {
-        tracer->tables[index] = memory_checked(switch_tables_build_with(
+        tracer->tables[index] = memory_checked(switch_tables_build(
             tracer->programs.items[index], (struct plugins){&tracer->plugin, 1}, &checked_before));
         tracer->programs.items[index] = NULL;
         tracer->switches[index] = switch_new(tracer->tables[index], 0, &tracer->out);

@@ -49,7 +49,8 @@ static struct switch_tables *tables_of(struct program *program, const struct rai
     if (!program_check(program, &error))
         fail_msg("%s", error.message);
 
-    struct switch_tables *tables = memory_checked(switch_tables_build(program, &error));
+    struct switch_tables *tables =
+        memory_checked(switch_tables_build(program, (struct plugins){0}, &error));
 
     tables->policy = policy ? policy : tables->policy;
     return tables;
