@@ -196,22 +196,21 @@ static bool show_reading(void *context, double done)
     return true;
 }
 
-static struct recording *read_captures(const struct replay_arguments *arguments,
-                                       struct error *error)
+static struct recording *read_captures(struct replay_arguments *arguments, struct error *error)
 {
     struct progress progress = progress_start();
     struct recording_options reading = arguments->reading;
-    struct warnings warnings = {0};
+    struct warnings *warnings = &arguments->experiment.warnings;
 
     reading.progress = show_reading;
     reading.context = &progress;
 
     struct recording *recording =
-        recording_read(arguments->captures, arguments->capture_count, &reading, &warnings, error);
+        recording_read(arguments->captures, arguments->capture_count, &reading, warnings, error);
 
     progress_clear(&progress);
-    command_warn(&warnings, 0);
-    warnings_free(&warnings);
+    if (!recording)
+        command_warn(warnings, 0);
     return recording;
 }
 
@@ -254,6 +253,7 @@ int replay_command(int argc, char **argv)
 
     if (recording)
         recording_free(recording);
+    warnings_free(&arguments.experiment.warnings);
     run_options_free(&arguments.options);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "experiment/stage.h"
 #include "report/result.h"
+#include "run/recorded_frames.h"
 #include "run/setup.h"
 
 /* Sets the first run up, so that all bad input is found before any run starts. */
@@ -27,15 +28,32 @@ static bool needs_trial(const struct experiment *experiment)
            options->policies.words.count > 1;
 }
 
-/* It also notes the fabric's size. */
+static void warn_of_replay(struct combination *combination, const struct stage *stage,
+                           const struct experiment *experiment)
+{
+    struct run_request request = stage_request(stage, experiment, experiment->options->first_seed);
+
+    if (experiment_replays_frames(experiment) && combination->scenario->workloads.count)
+        warnings_add(&combination->warnings,
+                     "the workload of %s is left out: it runs only beside --mode messages",
+                     combination->scenario->name);
+    recorded_frames_check_class(&request, &combination->warnings);
+}
+
+/* It also notes the fabric's size, and the warnings about the inputs. */
 static bool check_combination(struct combination *combination, const struct experiment *experiment,
-                              struct warnings *warnings, struct error *error)
+                              struct error *error)
 {
     struct stage stage;
+
+    warnings_add_all(&combination->warnings, &experiment->warnings);
+
     bool good = stage_build(&stage, experiment, combination->scenario, error) &&
-                scenario_suits_run(combination->scenario, warnings, error) &&
+                scenario_suits_run(combination->scenario, &combination->warnings, error) &&
                 (!needs_trial(experiment) || check_setup(&stage, experiment, error));
 
+    if (good && experiment->recording)
+        warn_of_replay(combination, &stage, experiment);
     if (good) {
         combination->gpu_count = topology_gpus(stage.topology);
         combination->switch_count = stage.topology->node_count - stage.topology->host_count;
@@ -123,7 +141,8 @@ static bool add_combination(struct combinations *combinations, const struct expe
     struct combination made = {.place = place, .scenario = scenario};
     const char *policy = policy_at(experiment->options, place);
 
-    if (!scenario || !check_combination(&made, experiment, warnings, error)) {
+    if (!scenario || !check_combination(&made, experiment, error)) {
+        warnings_free(&made.warnings);
         scenario_free(scenario);
         return false;
     }
@@ -133,6 +152,7 @@ static bool add_combination(struct combinations *combinations, const struct expe
         policy && strchr(scenario->routing.policy, '/') ? policy : scenario->routing.policy;
 
     made.identity = identity_of(experiment->options, name, place.values);
+    warnings_add_all(warnings, &made.warnings);
     ARRAY_PUSH(&combinations->valid, made);
     return true;
 }
@@ -171,13 +191,6 @@ bool combinations_build(struct combinations *combinations, const struct experime
         if (!add_policy(combinations, experiment, i, warnings, error))
             return false;
     } while (++i < policies->words.count);
-
-    const struct scenario *first = combinations->valid.items[0].scenario;
-
-    if (experiment_replays_frames(experiment) && first->workloads.count)
-        warnings_add(warnings,
-                     "the workload of %s is left out: it runs only beside --mode messages",
-                     first->name);
     return true;
 }
 
@@ -186,6 +199,7 @@ void combinations_free(struct combinations *combinations)
     for (size_t i = 0; i < combinations->valid.count; i++) {
         scenario_free(combinations->valid.items[i].scenario);
         json_decref(combinations->valid.items[i].identity);
+        warnings_free(&combinations->valid.items[i].warnings);
     }
     free(combinations->valid.items);
 }

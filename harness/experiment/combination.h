@@ -12,7 +12,8 @@ struct combination_place {
 struct combination {
     struct combination_place place;
     struct scenario *scenario;
-    json_t *identity; /* its `policy` and `settings`, as in a result */
+    json_t *identity;         /* its `policy` and `settings`, as in a result */
+    struct warnings warnings; /* about its inputs; each of its runs lists them first */
     uint32_t gpu_count;
     uint32_t switch_count;
     uint32_t port_count;
@@ -27,7 +28,10 @@ struct combinations {
 /* Its scenario, read but not checked against its fabric. */
 struct scenario *combination_load(const struct experiment *experiment,
                                   struct combination_place place, struct error *error);
-/* Invalid combinations of a sweep are skipped with a warning, unless that leaves a policy none. */
+/*
+ * Invalid combinations of a sweep are skipped with a warning, unless that leaves a policy none.
+ * `warnings` also gets those of the valid ones.
+ */
 bool combinations_build(struct combinations *combinations, const struct experiment *experiment,
                         struct warnings *warnings, struct error *error);
 void combinations_free(struct combinations *combinations);

@@ -6,7 +6,6 @@
 #include "experiment/execute.h"
 #include "experiment/far_runs.h"
 #include "experiment/stage.h"
-#include "run/recorded_frames.h"
 
 /* A fabric with more ports takes so much memory that only one is run at a time. */
 #define MOST_PORTS_SIDE_BY_SIDE 65536
@@ -40,7 +39,6 @@ static json_t *run_on_stage(struct hand *hand, struct error *error)
     const struct experiment *experiment = deal->sweep->experiment;
     const struct task *task = &hand->task;
     struct run_request request = stage_request(&hand->stage, experiment, task->seed);
-    struct warnings warnings = {0};
 
     request.folder = task->folder;
     request.threads = deal->threads;
@@ -48,10 +46,6 @@ static json_t *run_on_stage(struct hand *hand, struct error *error)
     request.ranks = deal->sharing;
     request.progress = show_progress;
     request.context = hand;
-    if (request.recording && task->seed == experiment->options->first_seed)
-        recorded_frames_check_class(&request, &warnings);
-    sweep_warn(deal->sweep, &warnings);
-    warnings_free(&warnings);
     /* The first run's inputs stand at the top; where runs differ in them, each has its own too. */
     if (task->folder && deal->sweep->combinations.valid.count > 1 &&
         !stage_write(&hand->stage, task->folder, error))

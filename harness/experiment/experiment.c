@@ -1,5 +1,6 @@
 #include "experiment/experiment.h"
 
+#include "base/json.h"
 #include "console/interrupt.h"
 #include "experiment/deal.h"
 #include "experiment/errand.h"
@@ -42,13 +43,14 @@ static bool prepare(struct sweep *sweep, json_t **baseline, struct error *error)
     const struct experiment *experiment = sweep->experiment;
     const char *path = experiment->options->folder;
 
+    sweep_print_warnings(sweep);
     if (!combinations_build(&sweep->combinations, experiment, &sweep->warnings, error) ||
         !load_baseline(sweep, baseline, error) || (path && !result_folder_check(path, error)))
         return false;
     for (size_t i = 0; experiment->ranks && i < sweep->combinations.valid.count; i++)
         sweep->combinations.valid.items[i].digest =
             errand_digest(sweep->combinations.valid.items[i].scenario);
-    sweep_warn(sweep, &(struct warnings){0});
+    sweep_print_warnings(sweep);
     interrupt_defer();
     return !path || open_folder(sweep, error);
 }
@@ -79,8 +81,8 @@ static int report(struct sweep *sweep, const json_t *baseline, bool interrupted)
     /* Before printing, which a closed pipe may cut short. */
     result_folder_close(sweep->folder);
     sweep->folder = NULL;
-    if (kept)
-        sweep_warn(sweep, &(struct warnings){0});
+    sweep_print_warnings(sweep);
+    json_object_set_new(result, "warnings", json_warnings(&sweep->warnings));
     if (options->scenario.json)
         result_write(result, stdout);
     else

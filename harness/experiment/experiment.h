@@ -9,6 +9,8 @@ struct experiment {
     const char *scenario_name; /* its path, if it has one */
     const char *scenario_text;
     struct ranks *ranks; /* of railfab-mpi; NULL otherwise */
+    /* From reading the inputs that all runs share. They are printed, and kept with each run. */
+    struct warnings warnings;
 
     /* For a replay; `recording` is NULL otherwise. */
     const struct recording *recording;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/folder.h"
+#include "base/json.h"
 #include "experiment/sweep.h"
 #include "report/result.h"
 #include "report/result_folder.h"
@@ -25,13 +26,14 @@ static const char *place_for_part(struct sweep *sweep)
     return sweep->partial_path;
 }
 
-static bool write_documents(struct sweep *sweep, const json_t *result, const char *draft,
+static bool write_documents(struct sweep *sweep, json_t *result, const char *draft,
                             struct error *error)
 {
     FILE *file = result_file_create(draft, "result.json", error);
 
     if (!file)
         return false;
+    json_object_set_new(result, "warnings", json_warnings(&sweep->warnings));
     result_write(result, file);
     if (!result_file_finish(file, "result.json", error))
         return false;
@@ -64,7 +66,7 @@ static bool link_ended_runs(const struct sweep *sweep, struct result_folder *cop
 }
 
 /* It leaves the draft as it is, for the runs that are still under way. */
-static bool keep_copy(struct sweep *sweep, const json_t *result, struct error *error)
+static bool keep_copy(struct sweep *sweep, json_t *result, struct error *error)
 {
     const char *path = place_for_part(sweep);
     struct result_folder *copy = result_folder_open(path, error);
@@ -76,7 +78,7 @@ static bool keep_copy(struct sweep *sweep, const json_t *result, struct error *e
     return kept;
 }
 
-bool sweep_keep(struct sweep *sweep, const json_t *result, bool is_whole, struct error *error)
+bool sweep_keep(struct sweep *sweep, json_t *result, bool is_whole, struct error *error)
 {
     const char *own_path = sweep->experiment->options->folder;
     const char *path = is_whole ? own_path : place_for_part(sweep);

@@ -13,7 +13,9 @@ void sweep_init(struct sweep *sweep, const struct experiment *experiment)
     *sweep = (struct sweep){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                             .experiment = experiment,
                             .runs = memory_checked(json_array()),
+                            .passed_on = memory_checked(json_object()),
                             .failed = SIZE_MAX};
+    warnings_add_all(&sweep->warnings, &experiment->warnings);
 }
 
 void sweep_free(struct sweep *sweep)
@@ -25,6 +27,7 @@ void sweep_free(struct sweep *sweep)
     free(sweep->results.items);
     free(sweep->partial_path);
     json_decref(sweep->runs);
+    json_decref(sweep->passed_on);
     html_report_free(&sweep->page);
     warnings_free(&sweep->warnings);
     pthread_mutex_destroy(&sweep->lock);
@@ -35,19 +38,12 @@ size_t sweep_planned_runs(const struct sweep *sweep)
     return sweep->combinations.valid.count * sweep->experiment->options->seeds;
 }
 
-static void print_new_warnings(struct sweep *sweep)
+void sweep_print_warnings(struct sweep *sweep)
 {
+    pthread_mutex_lock(&sweep->lock);
     if (sweep->warnings.lines.count > sweep->warnings_printed)
         progress_clear(&sweep->progress);
     sweep->warnings_printed = command_warn(&sweep->warnings, sweep->warnings_printed);
-}
-
-void sweep_warn(struct sweep *sweep, const struct warnings *more)
-{
-    pthread_mutex_lock(&sweep->lock);
-    for (size_t i = 0; i < more->lines.count; i++)
-        warnings_add(&sweep->warnings, "%s", more->lines.items[i]);
-    print_new_warnings(sweep);
     pthread_mutex_unlock(&sweep->lock);
 }
 
@@ -122,30 +118,37 @@ static char *label_of(const json_t *combination, uint64_t seed)
     return label;
 }
 
-static bool was_warned_of(const struct sweep *sweep, const json_t *warning)
+/* Each sentence is passed on once, with the name of the first run that had it. */
+static void pass_on_warnings(struct sweep *sweep, const json_t *run, size_t number)
 {
-    for (size_t i = 0; i < json_array_size(sweep->runs); i++) {
-        const json_t *earlier = result_field(json_array_get(sweep->runs, i), "warnings");
-
-        for (size_t k = 0; k < json_array_size(earlier); k++)
-            if (json_equal(json_array_get(earlier, k), warning))
-                return true;
-    }
-    return false;
-}
-
-static void pass_on_warnings(struct sweep *sweep, const json_t *run)
-{
+    const struct combination *combination =
+        &sweep->combinations.valid.items[number / sweep->experiment->options->seeds];
     const json_t *warnings = result_field(run, "warnings");
     bool several = sweep_planned_runs(sweep) > 1;
     char *label = label_of(run, json_count_in(run, "seed"));
 
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        if (!was_warned_of(sweep, json_array_get(warnings, i)))
+    for (size_t i = combination->warnings.lines.count; i < json_array_size(warnings); i++) {
+        const char *warning = json_string_value(json_array_get(warnings, i));
+
+        if (!json_object_get(sweep->passed_on, warning))
             warnings_add(&sweep->warnings, "%s%s%s", several ? label : "", several ? ": " : "",
-                         json_string_value(json_array_get(warnings, i)));
-    print_new_warnings(sweep);
+                         warning);
+        json_object_set_new(sweep->passed_on, warning, json_true());
+    }
+    sweep_print_warnings(sweep);
     free(label);
+}
+
+static void add_input_warnings(json_t *run, const struct combination *combination)
+{
+    const json_t *own = json_object_get(run, "warnings");
+    struct warnings all = {0};
+
+    warnings_add_all(&all, &combination->warnings);
+    for (size_t i = 0; i < json_array_size(own); i++)
+        warnings_add(&all, "%s", json_string_value(json_array_get(own, i)));
+    json_object_set_new(run, "warnings", json_warnings(&all));
+    warnings_free(&all);
 }
 
 static void list_runs_in_order(struct sweep *sweep)
@@ -154,7 +157,7 @@ static void list_runs_in_order(struct sweep *sweep)
          next < sweep->results.count && sweep->results.items[next]; next++) {
         json_t *run = sweep->results.items[next];
 
-        pass_on_warnings(sweep, run);
+        pass_on_warnings(sweep, run, next);
         json_array_append(sweep->runs, run);
         if (sweep->folder)
             html_report_take_picture(&sweep->page, sweep->runs);
@@ -175,6 +178,7 @@ void sweep_give(struct sweep *sweep, struct task *task, json_t *run, const struc
         json_t *entry = memory_checked(json_copy(task->combination->identity));
 
         announce(sweep);
+        add_input_warnings(run, task->combination);
         json_object_update_missing_new(entry, run);
         sweep->results.items[task->number] = entry;
         sweep->ended++;

@@ -41,7 +41,8 @@ struct sweep {
     struct html_report page;
     atomic_bool is_announced;
     struct progress progress;
-    struct warnings warnings;
+    struct warnings warnings; /* all are printed, and listed at the top of the result */
+    json_t *passed_on;        /* the set of the runs' own sentences that are among them */
     size_t warnings_printed;
 };
 
@@ -56,12 +57,12 @@ void sweep_give(struct sweep *sweep, struct task *task, json_t *run, const struc
 /* Shows how far a task has got, and says whether it is to go on. */
 bool sweep_report_progress(struct sweep *sweep, struct task *task, double done);
 /* Prints those that are new. */
-void sweep_warn(struct sweep *sweep, const struct warnings *more);
+void sweep_print_warnings(struct sweep *sweep);
 /* Each run that has ended, also beyond one that has not. Returns a new array. */
 json_t *sweep_ended_runs(const struct sweep *sweep);
 
 /* keep.c: the folder of -o. */
 /* Puts the result in place, or beside an earlier one if some runs are missing from it. */
-bool sweep_keep(struct sweep *sweep, const json_t *result, bool is_whole, struct error *error);
+bool sweep_keep(struct sweep *sweep, json_t *result, bool is_whole, struct error *error);
 /* A job's ranks may be killed at any moment, so what has ended is put in place as it goes. */
 void sweep_save_so_far(struct sweep *sweep);

@@ -11,6 +11,8 @@
 #define DATA_BYTES 4500000
 /* The single times that are drawn beside the means, over all combinations. */
 #define MAX_TIMES 20000
+/* Of the result's warnings. Those about the inputs come first, and each run shows all its own. */
+#define MAX_WARNINGS 200
 #define FIGURES 7
 
 /* Compact JSON in which no text can end the script element or become markup. Takes over `value`. */
@@ -89,6 +91,19 @@ static json_t *combination_json(const struct series *series, size_t max_times)
     return entry;
 }
 
+static json_t *shown_warnings(const json_t *result)
+{
+    const json_t *all = result_field(result, "warnings");
+    json_t *shown = json_array();
+
+    for (size_t i = 0; i < json_array_size(all) && i < MAX_WARNINGS; i++)
+        json_array_append(shown, json_array_get(all, i));
+    if (json_array_size(all) > MAX_WARNINGS)
+        json_array_append_new(shown, json_sprintf("result.json has %zu more warnings.",
+                                                  json_array_size(all) - MAX_WARNINGS));
+    return shown;
+}
+
 static json_t *overview_json(const json_t *result, const char *title)
 {
     json_t *combinations = json_array();
@@ -105,9 +120,9 @@ static json_t *overview_json(const json_t *result, const char *title)
     for (size_t i = 0; i < notes.lines.count; i++)
         json_array_append_new(sentences, json_string(notes.lines.items[i]));
     warnings_free(&notes);
-    return json_pack("{so ss ss so so}", "title", json_any_text(title), "version", RAILFAB_VERSION,
-                     "clock", result_text(result, "runs.0.clock"), "combinations", combinations,
-                     "notes", sentences);
+    return json_pack("{so ss ss so so so}", "title", json_any_text(title), "version",
+                     RAILFAB_VERSION, "clock", result_text(result, "runs.0.clock"), "combinations",
+                     combinations, "notes", sentences, "warnings", shown_warnings(result));
 }
 
 void html_report_write(struct html_report *report, const json_t *result, const char *title,

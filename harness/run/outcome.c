@@ -223,7 +223,7 @@ static json_t *warnings_json(struct conductor *conductor, const struct fabric_to
     if (conductor->status == RUN_STALLED)
         whole_describe_waits(&conductor->whole, &warnings, MAX_WAITS_NAMED);
     for (size_t i = 0; i < warnings.lines.count; i++)
-        json_array_append_new(list, json_string(warnings.lines.items[i]));
+        json_array_append_new(list, json_any_text(warnings.lines.items[i]));
     warnings_free(&warnings);
     return list;
 }

@@ -41,6 +41,12 @@ void warnings_add(struct warnings *warnings, const char *format, ...)
     ARRAY_PUSH(&warnings->lines, text_copy(line));
 }
 
+void warnings_add_all(struct warnings *warnings, const struct warnings *more)
+{
+    for (size_t i = 0; i < more->lines.count; i++)
+        warnings_add(warnings, "%s", more->lines.items[i]);
+}
+
 void warnings_free(struct warnings *warnings)
 {
     for (size_t i = 0; i < warnings->lines.count; i++)

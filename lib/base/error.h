@@ -37,4 +37,5 @@ struct warnings {
 /* Adds the sentence unless the list has it already. */
 void warnings_add(struct warnings *warnings, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+void warnings_add_all(struct warnings *warnings, const struct warnings *more);
 void warnings_free(struct warnings *warnings);

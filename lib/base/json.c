@@ -18,3 +18,12 @@ json_t *json_any_text(const char *text)
     free(ascii);
     return json;
 }
+
+json_t *json_warnings(const struct warnings *warnings)
+{
+    json_t *list = memory_checked(json_array());
+
+    for (size_t i = 0; i < warnings->lines.count; i++)
+        json_array_append_new(list, json_any_text(warnings->lines.items[i]));
+    return list;
+}

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/error.h"
+
 static inline json_int_t json_integer_in(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
@@ -43,3 +45,5 @@ static inline void json_set_count(json_t *object, const char *key, uint64_t coun
 /* A string of any text, such as a file's name. If that is not UTF-8, "?" stands for all but ASCII.
  */
 json_t *json_any_text(const char *text);
+/* A new array of the sentences. */
+json_t *json_warnings(const struct warnings *warnings);

@@ -64,9 +64,17 @@ function failuresText(combinations) {
   return failed.length ? `${named}${failed.length > 3 ? `; ${failed.length - 3} more did not complete` : ""}.` : "";
 }
 
-function verdictSection({ combinations, notes }) {
+function warningList(warnings) {
+  const FOLDED_ABOVE = 8;
+  const list = html("details", { class: "warnings" }, html("summary", {}, counted(warnings.length, "warning")),
+    html("ul", {}, warnings.map((warning) => html("li", {}, warning))));
+  list.open = warnings.length <= FOLDED_ABOVE;
+  return warnings.length > 0 && list;
+}
+
+function verdictSection({ combinations, notes, warnings }) {
   const { headline, detail } = verdictOn(combinations);
   return html("section", { id: "verdict" }, html("h1", {}, headline),
     html("p", { class: "lead" }, detail, " ", html("span", { class: "bad" }, failuresText(combinations))),
-    notes.map((note) => html("p", { class: "note" }, note)));
+    warningList(warnings), notes.map((note) => html("p", { class: "note" }, note)));
 }
