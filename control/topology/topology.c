@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "program/program.h"
+#include "topology/htsim_failures.h"
 #include "topology/shape.h"
 
 #define UNREACHED UINT32_MAX
@@ -188,8 +189,8 @@ static bool fill_in_with_reducers(struct topology *topology, const struct scenar
     return is_valid;
 }
 
-struct topology *topology_from_graph(const struct scenario *scenario,
-                                     const struct graph_spec *graph, struct error *error)
+static struct topology *from_working_graph(const struct scenario *scenario,
+                                           const struct graph_spec *graph, struct error *error)
 {
     if (!fills_whole_domains(scenario, graph->host_count, error))
         return NULL;
@@ -213,6 +214,20 @@ struct topology *topology_from_graph(const struct scenario *scenario,
     scenario_blame(scenario, "fabric", error);
     topology_free(topology);
     return NULL;
+}
+
+struct topology *topology_from_graph(const struct scenario *scenario,
+                                     const struct graph_spec *graph, struct error *error)
+{
+    struct graph_spec working;
+    struct topology *topology = graph_without_failed_links(&working, graph, scenario, error)
+                                    ? from_working_graph(scenario, &working, error)
+                                    : NULL;
+
+    if (topology)
+        topology->failed_links = (uint32_t)(graph->links.count - working.links.count);
+    free(working.links.items);
+    return topology;
 }
 
 void topology_free(struct topology *topology)

@@ -50,6 +50,7 @@ struct topology {
     uint32_t planes;        /* a host's port p leads into plane p; 1 unless the shape has planes */
     bool planes_are_joined; /* some listed host has two links, but the switches are one network */
     uint32_t groups;        /* of a dragonfly+; else 0 */
+    uint32_t failed_links;  /* that an htsim workload takes out; they have no ports here */
     struct scale_up_spec scale_up;
     uint32_t *host_file_ids;
     struct map hosts_by_address;

@@ -80,11 +80,13 @@ static void add_senders(struct job *job, const struct workload_entry *entry)
     }
 }
 
-static bool read_sizes(struct distribution *sizes, const struct workload_spec *spec,
+static bool read_sizes(struct distribution *sizes, const struct workload_entry *entry,
                        struct error *error)
 {
+    const struct workload_spec *spec = entry->spec;
+
     if (spec->path)
-        return distribution_read(sizes, spec->path, error);
+        return distribution_read(sizes, entry, error);
     ARRAY_PUSH(&sizes->points, (struct distribution_point){spec->size.first_bytes, 1});
     return true;
 }
@@ -102,7 +104,7 @@ bool poisson_build(struct job *job, const struct workload_entry *entry, struct e
     ranks_append(&poisson->ranks, &spec->ranks, entry->topology);
     if (poisson->ranks.hosts.count < 2)
         return BAD_INPUT(error, "background traffic needs at least 2 ranks");
-    if (!read_sizes(&poisson->sizes, spec, error))
+    if (!read_sizes(&poisson->sizes, entry, error))
         return false;
     add_senders(job, entry);
     return true;

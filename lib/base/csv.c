@@ -1,5 +1,6 @@
 #include "base/csv.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/csv_header.h"
@@ -62,6 +63,39 @@ const char *csv_heading(const struct csv_reader *reader, size_t column)
     return csv_row_field(&reader->header, reader->places[column]);
 }
 
+char csv_separator(const struct csv_reader *reader)
+{
+    return reader->header.separator;
+}
+
+static bool is_unread(const struct csv_reader *reader, size_t place, const char *const *harmless)
+{
+    const char *heading = csv_row_field(&reader->header, place);
+
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (reader->places[i] == place)
+            return false;
+    for (; harmless && *harmless; harmless++)
+        if (csv_same_name(heading, *harmless))
+            return false;
+    return !csv_same_name(heading, "");
+}
+
+void csv_warn_of_unread_columns(const struct csv_reader *reader, const char *const *harmless,
+                                struct warnings *warnings)
+{
+    const size_t max_named = 10;
+    size_t count = 0;
+
+    for (size_t place = 0; place < reader->header_width; place++)
+        if (is_unread(reader, place, harmless) && count++ < max_named)
+            warnings_add(warnings, "%s: the column \"%.60s\" is not read", reader->path,
+                         csv_row_field(&reader->header, place));
+    if (count > max_named)
+        warnings_add(warnings, "%s: %zu more columns are not read", reader->path,
+                     count - max_named);
+}
+
 size_t csv_line(const struct csv_reader *reader)
 {
     return reader->row.first_line;
@@ -91,25 +125,111 @@ static bool is_comment(const struct csv_reader *reader)
            (first[1] == ' ' || first[1] == '\0' || csv_row_width(&reader->row) == 1);
 }
 
+static bool refuse_wide_row(const struct csv_reader *reader, size_t fields, struct error *error)
+{
+    return BAD_INPUT(error,
+                     "the row has %zu fields and the header %zu; quote a value that holds '%c'",
+                     fields, reader->header_width, reader->row.separator);
+}
+
 static enum csv_status bad_row(const struct csv_reader *reader, struct error *error)
 {
     error_prefix(error, "%s:%zu: ", reader->path, reader->row.first_line);
     return CSV_ERROR;
 }
 
-/* A value that was cut in two pushes the rest along, unseen if the last column is often empty. */
-static bool check_whole(const struct csv_reader *reader, size_t column, struct error *error)
+static bool is_data_row(const struct csv_reader *reader)
 {
-    const char *value = csv_row_field(&reader->row, reader->places[column]);
-    const char *next = csv_row_field(&reader->row, reader->places[column] + 1);
-    char both[8];
+    return csv_row_width(&reader->row) > 0 && !is_comment(reader) && !repeats_header(reader);
+}
 
-    if (reader->row.separator != ',' || strlen(value) > 3 || strlen(next) != 3)
-        return true;
-    snprintf(both, sizeof(both), "%.3s,%.3s", value, next);
-    return !numeral_comma_hides_thousands(both, both + strlen(value)) ||
-           BAD_INPUT(error, "%s: %s may be one number or two; quote it, or write only digits",
-                     reader->names[column], both);
+#define JOINED_BYTES 8
+
+/* The first quantity that, with the field after it, reads as 4,512 does; or else CSV_ABSENT. */
+static size_t find_cut_number(const struct csv_reader *reader, char joined[JOINED_BYTES])
+{
+    const struct csv_row *row = &reader->row;
+
+    for (size_t i = 0; strchr(", ", row->separator) && i < reader->column_count; i++) {
+        if (!reader->columns[i].is_quantity)
+            continue;
+
+        const char *value = csv_row_field(row, reader->places[i]);
+        const char *next = csv_row_field(row, reader->places[i] + 1);
+
+        if (strlen(value) > 3 || strspn(next, "0123456789") != 3)
+            continue;
+        snprintf(joined, JOINED_BYTES, "%.3s%c%.3s", value, row->separator, next);
+        /* Quotes, or a space after a comma, show that they are two. */
+        if (numeral_is_grouped(joined, row->separator) &&
+            memmem(row->first, (size_t)(row->at - row->first), joined, strlen(joined)))
+            return i;
+    }
+    return CSV_ABSENT;
+}
+
+/* Whether the field after the last needed column could be that column's own, pushed along. */
+static bool may_be_shifted(const struct csv_reader *reader)
+{
+    const char *spare = csv_row_field(&reader->row, reader->needed_width);
+
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (reader->columns[i].is_quantity && reader->places[i] + 1 == reader->needed_width)
+            return isdigit((unsigned char)*spare);
+    return strpbrk(spare, "0123456789") != NULL;
+}
+
+/* A plain row has no number that may be cut, and nothing but a number in its first spare field. */
+static void survey_rows(struct csv_reader *reader)
+{
+    struct csv_reader all = *reader;
+    char joined[JOINED_BYTES];
+
+    all.row = (struct csv_row){.at = reader->header.at, .separator = reader->header.separator};
+    reader->fewest_fields = SIZE_MAX;
+    while (*all.row.at && csv_row_next(&all.row)) {
+        if (!is_data_row(&all))
+            continue;
+        if (all.row.starts.count < reader->fewest_fields)
+            reader->fewest_fields = all.row.starts.count;
+        reader->has_plain_row |=
+            find_cut_number(&all, joined) == CSV_ABSENT &&
+            (may_be_shifted(&all) || !*csv_row_field(&all.row, all.needed_width));
+    }
+    csv_row_free(&all.row);
+}
+
+/*
+ * A number that a separator cuts in two pushes the rest of its row along, which goes unseen if the
+ * last column is empty. Such a row is taken as it stands only if the other rows have its shape.
+ */
+static bool check_no_number_is_cut(struct csv_reader *reader, struct error *error)
+{
+    const struct csv_row *row = &reader->row;
+    char joined[JOINED_BYTES];
+    size_t column = find_cut_number(reader, joined);
+    bool has_quantities = false;
+
+    for (size_t i = 0; i < reader->column_count; i++)
+        has_quantities |= reader->columns[i].is_quantity;
+
+    bool is_suspect = has_quantities && may_be_shifted(reader);
+
+    if (is_suspect && !reader->fewest_fields)
+        survey_rows(reader);
+
+    bool is_longer = is_suspect && row->starts.count > reader->fewest_fields;
+
+    /* Nobody writes a number of its own as 096. */
+    if (column != CSV_ABSENT &&
+        (joined[strlen(joined) - 3] == '0' || is_longer || (is_suspect && !reader->has_plain_row)))
+        return BAD_INPUT(error,
+                         "%s: %s may be one number or two; write only digits for one, or give the "
+                         "first of two its unit",
+                         reader->names[column], joined);
+    if (is_longer && row->separator == ',' && row->starts.count > reader->header.starts.count)
+        return refuse_wide_row(reader, row->starts.count, error);
+    return true;
 }
 
 enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct error *error)
@@ -124,19 +244,15 @@ enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct 
             error_set(error, ERROR_BAD_INPUT, "a quote is never closed");
             return bad_row(reader, error);
         }
-    } while (csv_row_width(&reader->row) == 0 || is_comment(reader) || repeats_header(reader));
+    } while (!is_data_row(reader));
 
-    if (csv_row_width(&reader->row) > reader->header_width) {
-        error_set(error, ERROR_BAD_INPUT,
-                  "the row has %zu fields and the header %zu; quote a value that holds '%c'",
-                  csv_row_width(&reader->row), reader->header_width, reader->row.separator);
+    size_t width = csv_row_width(&reader->row);
+
+    if (width > reader->header_width ? !refuse_wide_row(reader, width, error)
+                                     : !check_no_number_is_cut(reader, error))
         return bad_row(reader, error);
-    }
-    for (size_t i = 0; i < reader->column_count; i++) {
-        if (reader->columns[i].is_quantity && !check_whole(reader, i, error))
-            return bad_row(reader, error);
+    for (size_t i = 0; i < reader->column_count; i++)
         fields[i] = csv_row_field(&reader->row, reader->places[i]);
-    }
     return CSV_ROW;
 }
 

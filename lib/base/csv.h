@@ -44,6 +44,14 @@ enum csv_status csv_next(struct csv_reader *reader, const char **fields, struct 
  * `last`. The reader stays where it is.
  */
 unsigned csv_numeral_style(struct csv_reader *reader, size_t first, size_t last);
+/* The character between the fields. */
+char csv_separator(const struct csv_reader *reader);
+/*
+ * Warns of the header's columns that are not among those asked for. `harmless`, which ends with
+ * NULL or is NULL, names those of the format that have no bearing on a result.
+ */
+void csv_warn_of_unread_columns(const struct csv_reader *reader, const char *const *harmless,
+                                struct warnings *warnings);
 /* The line on which the row last read began. */
 size_t csv_line(const struct csv_reader *reader);
 /* Puts "flows.csv:7: bytes: " before the message, for a field of the row last read. */

@@ -59,8 +59,12 @@ static size_t place_columns(struct csv_reader *reader, const char **missing)
     size_t lacking = 0;
 
     reader->header_width = csv_row_width(&reader->header);
+    reader->needed_width = 0;
     for (size_t i = 0; i < reader->column_count; i++) {
         place_column(reader, i);
+        if (reader->places[i] != CSV_ABSENT && !reader->columns[i].optional &&
+            reader->places[i] >= reader->needed_width)
+            reader->needed_width = reader->places[i] + 1;
         if (reader->places[i] == CSV_ABSENT && !reader->columns[i].optional && lacking++ == 0)
             *missing = reader->columns[i].name;
     }

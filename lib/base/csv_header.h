@@ -26,6 +26,10 @@ struct csv_reader {
     size_t *places;     /* of each column in a row, or CSV_ABSENT */
     const char **names; /* that each column has there */
     size_t header_width;
+    size_t needed_width; /* up to the last column that is not optional */
+    /* What all the rows show of their shape; found when first a number may have been cut in two. */
+    size_t fewest_fields;
+    bool has_plain_row;
 };
 
 /* Only letters and digits count, so "Start (ns)" names start_ns. */

@@ -98,6 +98,7 @@ bool csv_row_next(struct csv_row *row)
 {
     row->letters.count = 0;
     row->starts.count = 0;
+    row->first = row->at;
     row->first_line = row->line;
     while (take_field(row)) {
         if (*row->at == '\0')

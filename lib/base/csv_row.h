@@ -9,6 +9,7 @@ struct csv_row {
     const char *at; /* where the next row starts */
     size_t line;    /* of `at` */
     char separator;
+    const char *first;    /* where the row last read starts */
     size_t first_line;    /* of the row last read */
     ARRAY(char) letters;  /* its fields, each with its terminator */
     ARRAY(size_t) starts; /* of each field in `letters` */

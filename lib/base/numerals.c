@@ -74,6 +74,20 @@ unsigned numeral_style(const char *text)
     return shows_marks(text, ',', '.') ? NUMERALS_DECIMAL_COMMA : 0;
 }
 
+bool numeral_check_point(const char *text, unsigned file_style, struct error *error)
+{
+    size_t length = grouped_length(text, ".");
+
+    if (file_style == NUMERALS_DECIMAL_POINT || file_style == NUMERALS_DECIMAL_COMMA ||
+        length == 0 || numeral_style(text) || text[length] == '.' || text[length] == 'e' ||
+        text[length] == 'E')
+        return true;
+    return BAD_INPUT(error,
+                     "in a file with semicolons, the point in \"%.60s\" may mark decimals or "
+                     "thousands",
+                     text);
+}
+
 /* U+FF10 to U+FF19 are the digits of Asian keyboards. */
 static void narrow_digits(char *text)
 {

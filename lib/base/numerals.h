@@ -1,7 +1,7 @@
 /* Numbers as other countries write them, respelled for the parsers of base/units.h. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/error.h"
 
 /* Flags for what numbers show of their writer. 1.500 and 1,500 show nothing. */
 enum {
@@ -11,6 +11,11 @@ enum {
 
 /* What the number at the start of the text shows, or 0. */
 unsigned numeral_style(const char *text);
+/*
+ * Refuses a number such as 1.500 unless `file_style` is one flag. It is for files with semicolons,
+ * which spreadsheets write in the countries where a point marks thousands.
+ */
+bool numeral_check_point(const char *text, unsigned file_style, struct error *error);
 /* Whether it starts with digits in groups of three, such as 1,200,000 for a `mark` of ','. */
 bool numeral_is_grouped(const char *text, char mark);
 /*

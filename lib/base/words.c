@@ -197,13 +197,18 @@ static size_t count_numbers(const struct words *words)
 }
 
 /* Only lines of data count: "see figures 1,2" says nothing of them. */
+static bool is_data(const struct words *words)
+{
+    return count_numbers(words) > 1 && 2 * count_numbers(words) >= words->count;
+}
+
 static unsigned find_styles(const char *text)
 {
     struct words all = {.rest = text};
     unsigned styles = 0;
 
     for (; take_line(&all); all.styles = 0)
-        if (count_numbers(&all) > 1 && 2 * count_numbers(&all) >= all.count)
+        if (is_data(&all))
             styles |= all.styles;
     words_free(&all);
     return styles;
@@ -216,6 +221,23 @@ bool words_next(struct words *words)
         words->styles = find_styles(words->rest);
     words->knows_styles = true;
     return take_line(words);
+}
+
+bool words_check_points(const char *path, const char *text, struct error *error)
+{
+    struct words words = {.path = path, .rest = text};
+    bool may_be_unclear = strchr(text, ';') && has_three_after_a_mark(text);
+    bool good = true;
+
+    while (good && may_be_unclear && words_next(&words)) {
+        bool has_cells = strchr(words.plain, ';') != NULL;
+
+        for (size_t i = 0; good && has_cells && i < words.count; i++)
+            good = numeral_check_point(words.items[i], words.styles, error) ||
+                   words_blame(&words, error);
+    }
+    words_free(&words);
+    return good;
 }
 
 /* A line that is mostly numbers is data, and passing over it would lose it without a word. */

@@ -24,6 +24,11 @@ struct words {
     bool knows_styles;
 };
 
+/*
+ * Refuses a text in which a number such as 1.500 stands between semicolons, and no other number
+ * shows what the point means. The error has its place.
+ */
+bool words_check_points(const char *path, const char *text, struct error *error);
 /* Moves to the next line that has any words, less comments from `#` on. False at the end. */
 bool words_next(struct words *words);
 /* Moves to the first line that `starts` accepts. False if there is more than a title before it. */

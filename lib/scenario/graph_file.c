@@ -43,11 +43,18 @@ static struct link_spec fastest_host_link(const struct graph_spec *graph)
     return fastest;
 }
 
+static bool check_points(const char *path, const char *text, struct error *error)
+{
+    return words_check_points(path, text, error) ||
+           BAD_INPUT(error, "%s; write 1.500 as 1.5 or as 1500", error->message);
+}
+
 bool graph_file_read(struct fabric_spec *fabric, struct error *error)
 {
     char *text = text_file_read(fabric->path, MAX_FILE_BYTES, error);
     struct words lines = {.path = fabric->path, .rest = text};
-    bool is_valid = text && (read_any_format(&lines, fabric, error) || words_blame(&lines, error));
+    bool is_valid = text && check_points(fabric->path, text, error) &&
+                    (read_any_format(&lines, fabric, error) || words_blame(&lines, error));
 
     fabric->link = fabric->uplink = fastest_host_link(&fabric->graph);
     fabric->uplink_count = 1;

@@ -10,6 +10,7 @@
 #define REPEATABLE COLLECTIVES " send permutation"
 #define STEPPED REPEATABLE " training"
 #define MAX_SIZE_BYTES (UINT64_C(1) << 40)
+#define MAX_PACKET_BYTES (1 << 20)
 #define MAX_LISTED_HOSTS (1 << 22)
 
 const struct key size_range_keys[] = {
@@ -64,6 +65,25 @@ static bool read_sizes(const struct reading *reading, const struct key *key,
 
 const struct value_type sizes_type = {"size or range", .read = read_sizes, .bound = exact_size};
 
+/* A `file` keeps 0 for a size that is not given, since the file itself may give it. */
+static void default_to_one(struct workload_spec *entry, size_t dimension)
+{
+    if (strcmp(entry->kind, "training") == 0)
+        entry->training.sizes[dimension] = 1;
+}
+
+static void derive_tp(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    default_to_one(section, DIMENSION_TP);
+}
+
+static void derive_ep(const struct scenario *scenario, void *section)
+{
+    (void)scenario;
+    default_to_one(section, DIMENSION_EP);
+}
+
 const struct key workload_keys[] = {
     {"kind", &word_type, AT(kind), .selects = true, .needed = "*",
      .words =
@@ -99,6 +119,14 @@ const struct key workload_keys[] = {
      .help = "The share of each sender's link rate. A `file` of flow sizes takes 30% without it."},
     {"duration", &time_type, AT(duration_ps), PS_PER_NS, .only = "file",
      .help = "For how long flows are drawn from a `file` of flow sizes; 1ms without it."},
+    {"packet_bytes", &size_type, AT(packet_bytes), 1, MAX_PACKET_BYTES, .only = "file poisson",
+     .help = "The payload of one packet, for a file that gives its flows' sizes in packets."},
+    {"start_unit", &choice_type, AT(start_unit), .only = "file",
+     .words = (const char *const[]){"ps", "us", NULL},
+     .help = "The unit of an htsim file's start times."},
+    {"decimal_mark", &choice_type, AT(decimal_mark), .only = "file poisson",
+     .words = (const char *const[]){"point", "comma", NULL},
+     .help = "How the file writes decimals, where `1.500` or `1,500` could be read two ways."},
     {"iterations", &count_type, AT(iterations), 1, 1000000, .only = STEPPED, .fallback = "1",
      .help = "How many times it runs, for each size."},
     {"channels", &count_type, AT(channels), 1, 64, .only = REPEATABLE, .fallback = "1",
@@ -131,12 +159,13 @@ const struct key workload_keys[] = {
      .help = "What one GPU sustains while it computes, such as 400TFLOPS."},
     {"peak_flops", &flops_type, AT(training.peak_flops), .only = "training", .automatic = "`flops`",
      .derive = training_derive_peak_flops, .help = "The GPU's peak, which MFU is a share of."},
-    {"tp", &count_type, AT(training.sizes[DIMENSION_TP]), 1, FABRIC_MAX_HOSTS, .only = "training",
-     .fallback = "1", .help = "Tensor parallelism: the GPUs that share each matrix."},
+    {"tp", &late_count_type, AT(training.sizes[DIMENSION_TP]), 1, FABRIC_MAX_HOSTS,
+     .only = "file training", .automatic = "1, or what a `file` says", .derive = derive_tp,
+     .help = "Tensor parallelism: the GPUs that share each matrix."},
     {"cp", &count_type, AT(training.sizes[DIMENSION_CP]), 1, FABRIC_MAX_HOSTS, .only = "training",
      .fallback = "1", .help = "Context parallelism: the GPUs that share a sequence."},
-    {"ep", &count_type, AT(training.sizes[DIMENSION_EP]), 1, FABRIC_MAX_HOSTS, .only = "training",
-     .fallback = "1",
+    {"ep", &late_count_type, AT(training.sizes[DIMENSION_EP]), 1, FABRIC_MAX_HOSTS,
+     .only = "file training", .automatic = "1, or what a `file` says", .derive = derive_ep,
      .help = "Expert parallelism: how many of the `dp` replicas share one set of experts."},
     {"pp", &count_type, AT(training.sizes[DIMENSION_PP]), 1, FABRIC_MAX_HOSTS, .only = "training",
      .fallback = "1", .help = "Pipeline parallelism: the stages."},
@@ -173,6 +202,8 @@ static bool check_poisson(const struct workload_spec *entry, const struct node *
                         "poisson needs either a size or the path of a distribution of sizes");
     if (!entry->path && entry->size.first_bytes == 0)
         return BAD_NODE(node_child(node, "size"), error, "messages of no bytes make no load");
+    if (!entry->path && (entry->packet_bytes || entry->decimal_mark != DECIMAL_MARK_NOT_GIVEN))
+        return BAD_NODE(node, error, "packet_bytes and decimal_mark are for the file at `path'");
     return true;
 }
 
@@ -191,6 +222,8 @@ static bool read_entry(const struct reading *reading, const struct node *node,
                                     .root = UINT32_MAX,
                                     .iterations = 1,
                                     .channels = 1,
+                                    .start_unit = START_UNIT_NOT_GIVEN,
+                                    .decimal_mark = DECIMAL_MARK_NOT_GIVEN,
                                     .size.factor = 2};
     return keys_read(*reading, workload_keys, node, entry, error) &&
            check_load(entry, node, error) &&

@@ -29,6 +29,18 @@ enum rank_order {
     ORDER_RANDOM,
 };
 
+enum start_unit {
+    START_UNIT_PS,
+    START_UNIT_US,
+    START_UNIT_NOT_GIVEN,
+};
+
+enum decimal_mark {
+    DECIMAL_MARK_POINT,
+    DECIMAL_MARK_COMMA,
+    DECIMAL_MARK_NOT_GIVEN,
+};
+
 /* One entry of `workload`. Each kind accepts only the keys that it uses. */
 struct workload_spec {
     char *place; /* "lab.yaml:12:5: workload[0]", for errors found later */
@@ -53,5 +65,9 @@ struct workload_spec {
     double load;         /* Poisson traffic, as a share of each sender's link rate */
     time_ps duration_ps; /* for which flows are drawn from a file of sizes; 0, like `load`, if not
                             given */
+    /* What another tool's file leaves unsaid. Its TP and EP are in `training`, 0 if not given. */
+    uint64_t packet_bytes; /* 0 if not given */
+    uint32_t start_unit;   /* an enum start_unit */
+    uint32_t decimal_mark; /* an enum decimal_mark */
     struct training_spec training;
 };

@@ -177,10 +177,9 @@ class SimAI(Workloads):
         self.assertEqual(set(pairs(self.play(text, ranks="4-7"))), {(4, 5), (5, 4), (6, 7), (7, 6)})
         self.assertIn("`ranks' is for", self.refused("src,dst,bytes,start_ns\n0,1,5,0\n", ranks="0-1"))
 
-    def test_a_whole_workload_runs_though_its_count_is_too_high(self):
-        run = self.play(f"{HYBRID}\n839\ncross_entropy3 -1 0 ALLREDUCE 800 0 NONE 0 0 NONE 0 0\n")
-        self.assertEqual(run["messages"]["bytes"], 14 * 800)
-        self.assertIn("counts 839 rows and has 1", run.stderr)
+    def test_a_file_that_is_cut_short_is_refused_however_it_ends(self):
+        text = f"{HYBRID}\n839\ncross_entropy3 -1 0 ALLREDUCE 800 0 NONE 0 0 NONE 0 0\n"
+        self.assertIn("cut short", self.refused(text))
 
     def test_what_cannot_run_says_why(self):
         good = row("0 ALLREDUCE 8")
@@ -191,7 +190,7 @@ class SimAI(Workloads):
                 (simai("all_gpu: 8", good), "all_gpus"),
                 (simai("ep:", good), ":1: ep needs a number"),
                 (simai("checkpoint_initiates: 1 0", good), "with a checkpoint before it"),
-                (simai("", good, kind="HYBRID_DLRM"), "type HYBRID_DLRM is not read"),
+                (simai("", good, kind="HYBRID_CUSTOMIZED"), "type HYBRID_CUSTOMIZED is not read"),
                 (simai("", row("0 ALLREDUCE_TP 8")), ':3: forward: "ALLREDUCE_TP" is not'),
                 (simai("", row(inputs="-5 NONE 0")), ':3: input gradient: "-5" is negative'),
                 (simai("", row("0 ALLREDUCE")), ":3: a row has 12 fields, not 11"),

@@ -103,7 +103,7 @@ class Spellings(Case):
                 *((name, reverse(FILES[name])) for name in ("csv", "aicb", "sizes")),
                 *((name, spaced(with_units(text))) for name, text in FILES.items()
                   if name != "aicb"),
-                ("csv", "src dst note Start (us) Size [KB]\n0 1 a 0 40.96\n2 3 b 1.5005 1200\n1 2 c 25 8 KiB\n"),
+                ("csv", "src dst Start (us) Size [KB]\n0 1 0 40.96\n2 3 1.5005 1200\n1 2 25 8 KiB\n"),
                 ("csv", "src,dst,size_kib,start_ns\n,,KiB,ns\n0,1,40,0\n2,3,1171.875,1500.5\n1,2,8,25000\n"),
                 ("csv", re.sub(r"(?m)^(.+)$", r"| \1 |", FILES["csv"].replace("\n", "\n:--|---|--:|---\n", 1))),
                 ("csv", "Source;Destination;Size;Start (µs)\n;;B;(us)\nHost0;HOST 1;40.960;0\n"

@@ -4,19 +4,23 @@
  */
 #include <string.h>
 
-#include "base/csv.h"
-#include "base/numerals.h"
-#include "workload/file/aicb_row.h"
+#include "workload/file/aicb_pipeline.h"
+#include "workload/file/file_keys.h"
 
 static const struct csv_column columns[COLUMN_COUNT] = {
     {.name = "comm_type"},
     {.name = "comm_group"},
-    {.name = "msg_size"},
+    {"msg_size", .is_quantity = true},
     {"comm_group_size", .optional = true},
     {"dst", .optional = true},
     {"additional", .optional = true},
     {"_elapsed_time", .optional = true},
+    {"stage", .optional = true},
+    {"count", .optional = true},
 };
+
+/* Every broadcast of AICB's starts at its group's first rank, and the other two are results. */
+static const char *const harmless_columns[] = {"src", "algbw", "busbw", NULL};
 
 static bool recognise(const char *text)
 {
@@ -48,14 +52,16 @@ static bool add_row(struct aicb_file *file, const struct csv_reader *reader, con
     char *fields[COLUMN_COUNT];
     struct task task = {0};
     size_t stage = 0;
+    size_t at_fault = COLUMN_COUNT;
 
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
         fields[i] = text_copy(written[i]);
-        numeral_respell(fields[i], file->numeral_style);
+        if (at_fault == COLUMN_COUNT &&
+            !file_respell_field(reader, fields[i], file->numeral_style, error))
+            at_fault = i;
     }
-
-    size_t at_fault = aicb_row_read(file, fields, &task, error);
-
+    if (at_fault == COLUMN_COUNT)
+        at_fault = aicb_row_read(file, fields, &task, error);
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         free(fields[i]);
     if (at_fault != COLUMN_COUNT) {
@@ -66,6 +72,7 @@ static bool add_row(struct aicb_file *file, const struct csv_reader *reader, con
            file->stage_lines.items[stage + 1] < csv_line(reader))
         stage++;
     add_task(&file->playbook->stages.items[stage], task);
+    ARRAY_PUSH(&file->phases, aicb_row_phase(written));
     return true;
 }
 
@@ -100,12 +107,33 @@ static bool read_rows(struct aicb_file *file, const char *text, struct error *er
     enum csv_status status = CSV_ERROR;
 
     if (reader)
-        file->numeral_style = csv_numeral_style(reader, BYTES, ELAPSED);
+        file->numeral_style = file_numeral_style(reader, BYTES, ELAPSED, file->entry->spec);
     while (reader && (status = csv_next(reader, fields, error)) == CSV_ROW)
         if (!aicb_row_ends_epoch(fields) && !add_row(file, reader, fields, error))
             break;
+    if (status == CSV_END)
+        csv_warn_of_unread_columns(reader, harmless_columns, file->entry->warnings);
     csv_close(reader);
     return status == CSV_END;
+}
+
+static bool take_size(struct aicb_file *file, enum group_kind group, struct error *error)
+{
+    uint32_t size = (uint32_t)file->sizes[group];
+    bool good = playbook_take_size(&size, group, file->entry->spec, error);
+
+    file->sizes[group] = size;
+    return good;
+}
+
+static bool refuse_unknown_size(enum group_kind group, struct error *error)
+{
+    const char *name = group_names[group];
+
+    error_set(error, ERROR_BAD_INPUT, "no collective gives the comm_group_size of %s_group; ",
+              name);
+    return group == GROUP_PP ? BAD_INPUT(error, "%swrite it in one of those rows", error->message)
+                             : BAD_INPUT(error, "%sset `%s'", error->message, name);
 }
 
 /* A size that no row gives may follow from others, and does not matter if no row has the group. */
@@ -116,10 +144,14 @@ static bool settle_sizes(struct aicb_file *file, struct error *error)
 
     if (playbook->stages.count > 1)
         sizes[GROUP_PP] = playbook->stages.count;
+    if (!take_size(file, GROUP_TP, error))
+        return false;
     if (!sizes[GROUP_EP] && sizes[GROUP_TP_EP] && sizes[GROUP_TP])
         sizes[GROUP_EP] = sizes[GROUP_TP_EP] / sizes[GROUP_TP];
     if (!sizes[GROUP_EP] && sizes[GROUP_DP_EP] && sizes[GROUP_DP])
         sizes[GROUP_EP] = sizes[GROUP_DP] / sizes[GROUP_DP_EP];
+    if (!take_size(file, GROUP_EP, error))
+        return false;
     file->is_used[GROUP_EP] |= file->is_used[GROUP_DP_EP] || file->is_used[GROUP_TP_EP];
     file->is_used[GROUP_PP] |= file->is_used[GROUP_EMBEDDING];
 
@@ -132,10 +164,7 @@ static bool settle_sizes(struct aicb_file *file, struct error *error)
         enum group_kind group = needed[i].group;
 
         if (!sizes[group] && file->is_used[group])
-            return BAD_INPUT(error,
-                             "%s: no collective gives the comm_group_size of %s_group; write it in "
-                             "one of those rows",
-                             file->entry->spec->path, group_names[group]);
+            return refuse_unknown_size(group, error);
         *needed[i].size = sizes[group] ? (uint32_t)sizes[group] : 1;
     }
 
@@ -174,12 +203,16 @@ static bool read_playbook(struct playbook *playbook, const char *text,
 {
     struct aicb_file file = {.entry = entry, .playbook = playbook};
     char *rows = text_copy(text);
-    bool good = take_stage_lines(&file, rows, error) && read_rows(&file, rows, error) &&
-                settle_sizes(&file, error);
+    bool good = take_stage_lines(&file, rows, error) && read_rows(&file, rows, error);
 
+    if (good && !(settle_sizes(&file, error) && aicb_complete_pipeline(&file, error))) {
+        error_prefix(error, "%s: ", entry->spec->path);
+        good = false;
+    }
     if (good)
         drop_one_sided_embedding(&file);
     free(file.stage_lines.items);
+    free(file.phases.items);
     free(rows);
     return good;
 }

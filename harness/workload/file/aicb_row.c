@@ -134,7 +134,12 @@ static size_t read_computation(const struct aicb_file *file, char **fields, stru
 size_t aicb_row_read(struct aicb_file *file, char **fields, struct task *task, struct error *error)
 {
     uint32_t kind = 0;
+    double repeats = 1;
 
+    if (is_given(fields[REPEATS]) &&
+        (!parse_number(fields[REPEATS], &repeats, error) || repeats != 1))
+        warnings_add(file->entry->warnings, "%s: each row runs once, whatever its `count'",
+                     file->entry->spec->path);
     if (!parse_name(fields[TYPE], types, &kind, error))
         return TYPE;
     if (kind > TASK_COMPUTE && !parse_name(fields[DIRECTION], directions, &kind, error))
@@ -146,6 +151,13 @@ size_t aicb_row_read(struct aicb_file *file, char **fields, struct task *task, s
         return read_computation(file, fields, task, error);
     file->is_used[GROUP_PP] = true;
     return parse_size(fields[BYTES], &task->bytes, error) ? COLUMN_COUNT : BYTES;
+}
+
+enum aicb_phase aicb_row_phase(const char **fields)
+{
+    if (strcasestr(fields[PHASE], "backward"))
+        return PHASE_BACKWARD;
+    return strcasestr(fields[PHASE], "forward") ? PHASE_FORWARD : PHASE_OTHER;
 }
 
 bool aicb_row_ends_epoch(const char **fields)

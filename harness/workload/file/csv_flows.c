@@ -2,8 +2,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/csv.h"
-#include "base/numerals.h"
 #include "base/units.h"
 #include "routing/flows.h"
 #include "workload/file/flows.h"
@@ -28,6 +26,7 @@ static const struct csv_column columns[COLUMN_COUNT] = {
 
 struct table {
     const struct topology *topology;
+    const struct csv_reader *reader;
     const char *size_unit;  /* in the column's name; "" for bytes */
     const char *start_unit; /* the same; "" if it has none */
     time_ps start_unit_ps;
@@ -98,7 +97,8 @@ static bool parse_bytes(const struct table *table, const char *text, uint64_t *b
 static bool parse_field(const struct table *table, size_t column, char *text, struct flow *flow,
                         struct error *error)
 {
-    numeral_respell(text, table->numeral_style);
+    if (!file_respell_field(table->reader, text, table->numeral_style, error))
+        return false;
     switch (column) {
     case SOURCE:
         return flows_parse_host(text, table->topology, &flow->source, error);
@@ -175,8 +175,8 @@ static bool read_flows(struct flow_list *list, const char *text, const struct wo
     if (!reader)
         return false;
 
-    struct table table = {entry->topology,
-                          .numeral_style = csv_numeral_style(reader, BYTES, START)};
+    struct table table = {entry->topology, reader,
+                          .numeral_style = file_numeral_style(reader, BYTES, START, entry->spec)};
     const char *fields[COLUMN_COUNT];
     enum csv_status status = CSV_ERROR;
     bool has_unit = find_size_unit(&table, reader, error);
@@ -192,8 +192,10 @@ static bool read_flows(struct flow_list *list, const char *text, const struct wo
             break;
         }
     }
+    if (status == CSV_END)
+        csv_warn_of_unread_columns(reader, NULL, entry->warnings);
     csv_close(reader);
     return status == CSV_END;
 }
 
-const struct flow_format csv_flow_format = {recognise, read_flows};
+const struct flow_format csv_flow_format = {recognise, read_flows, .keys = 0};

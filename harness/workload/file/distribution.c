@@ -6,18 +6,32 @@
 
 #include "base/text_file.h"
 #include "base/units.h"
-#include "base/words.h"
+#include "workload/file/file_keys.h"
 #include "workload/wire_cost.h"
 
 #define DISTRIBUTION_MAX_BYTES ((size_t)16 << 20)
 #define END_TOLERANCE 1e-4
+#define MEAN_TOLERANCE 0.1
 #define QUANTILES 4096
 
-/* It may have a note after it. */
+/* How many numbers start the line. A note may follow them. */
+static size_t count_columns(const struct words *words)
+{
+    size_t count = 0;
+
+    while (word_is_number(words, count))
+        count++;
+    return count == words->count || isalpha((unsigned char)*words->items[count]) ? count : 0;
+}
+
 static bool is_point(const struct words *words)
 {
-    return word_is_number(words, 0) && word_is_number(words, 1) &&
-           (words->count == 2 || isalpha((unsigned char)*words->items[2]));
+    return count_columns(words) == 2 || count_columns(words) == 3;
+}
+
+static bool is_mean(const struct words *words)
+{
+    return words->count == 1 && word_is_number(words, 0);
 }
 
 bool distribution_recognise(const char *text)
@@ -32,7 +46,9 @@ bool distribution_recognise(const char *text)
 
 /* What the file's columns hold. */
 struct layout {
+    size_t columns;
     size_t size_column;
+    size_t share_column;
     const char *unit; /* of sizes that have none */
 };
 
@@ -104,29 +120,47 @@ static const char *unit_in_comment(const char *text)
     return unit;
 }
 
-/* The shares are in the second column, unless only the first ends as shares do. */
-static struct layout find_layout(const char *path, const char *text)
+/* The last point decides. Shares are in its last column, unless only its first ends as shares do.
+ */
+static struct layout find_layout(const struct words *start)
 {
-    struct words words = {.path = path, .rest = text};
-    struct layout layout = {.unit = unit_in_comment(text)};
+    struct words words = *start;
+    struct layout layout = {.unit = unit_in_comment(start->rest)};
     bool more = words_next(&words);
 
     for (; more && !is_point(&words); more = words_next(&words))
-        if (!strstr(words.items[0], "--")) /* a rule under the header */
+        if (!strstr(words.items[0], "--") && !is_mean(&words)) /* a rule under the header */
             layout.unit = unit_in_header(&words);
-    for (; more && is_point(&words); more = words_next(&words))
-        layout.size_column = !ends_shares(words.items[1]) && ends_shares(words.items[0]);
+    for (; more && is_point(&words); more = words_next(&words)) {
+        layout.columns = count_columns(&words);
+        layout.size_column =
+            layout.columns == 2 && !ends_shares(words.items[1]) && ends_shares(words.items[0]);
+        layout.share_column = layout.size_column ? 0 : layout.columns - 1;
+    }
     words_free(&words);
     return layout;
 }
 
-static bool parse_bytes(const char *text, const char *unit, uint64_t *bytes, struct error *error)
+static bool parse_bytes(const char *text, struct layout layout, const struct workload_spec *spec,
+                        uint64_t *bytes, struct error *error)
 {
-    if (islower((unsigned char)*unit))
-        return BAD_INPUT(error, "the header gives sizes in %s; give them in bytes", unit);
+    bool says_packets = strcmp(layout.unit, "packets") == 0;
 
-    char *full =
-        text_format("%s%s", text, isalpha((unsigned char)text[strlen(text) - 1]) ? "" : unit);
+    if (spec->packet_bytes && (says_packets || !*layout.unit))
+        return file_parse_packets(text, spec, bytes, error);
+    if (says_packets)
+        return BAD_INPUT(error, "the header gives sizes in packets; set `packet_bytes'");
+    if (islower((unsigned char)*layout.unit))
+        return BAD_INPUT(error, "the header gives sizes in %s; give them in bytes", layout.unit);
+    if (spec->packet_bytes)
+        return BAD_INPUT(error, "the header gives sizes in %s, so `packet_bytes' does not apply",
+                         layout.unit);
+    if (layout.columns == 3 && !*layout.unit)
+        return BAD_INPUT(error, "three columns are ns-2's `size _ cumulative', whose sizes usually "
+                                "count packets; set `packet_bytes', such as 1460, or 1 for bytes");
+
+    char *full = text_format("%s%s", text,
+                             isalpha((unsigned char)text[strlen(text) - 1]) ? "" : layout.unit);
     bool good = parse_size(full, bytes, error);
 
     free(full);
@@ -134,15 +168,17 @@ static bool parse_bytes(const char *text, const char *unit, uint64_t *bytes, str
 }
 
 static bool add_point(struct distribution *distribution, const struct words *words,
-                      struct layout layout, struct error *error)
+                      struct layout layout, const struct workload_spec *spec, struct error *error)
 {
     struct distribution_point point = {0};
     size_t count = distribution->points.count;
 
-    if (!is_point(words))
-        return BAD_INPUT(error, "a line of flow sizes is `bytes cumulative', such as `4096 30'");
-    if (!parse_bytes(words->items[layout.size_column], layout.unit, &point.bytes, error) ||
-        !parse_number(words->items[1 - layout.size_column], &point.share, error))
+    if (!is_point(words) || count_columns(words) != layout.columns)
+        return BAD_INPUT(error, "a line of flow sizes is %s",
+                         layout.columns == 3 ? "`size _ cumulative' here, as the last one is"
+                                             : "`bytes cumulative', such as `4096 30'");
+    if (!parse_bytes(words->items[layout.size_column], layout, spec, &point.bytes, error) ||
+        !parse_number(words->items[layout.share_column], &point.share, error))
         return false;
     if (count && (point.bytes < distribution->points.items[count - 1].bytes ||
                   point.share < distribution->points.items[count - 1].share))
@@ -165,22 +201,65 @@ static bool normalise(struct distribution *distribution, struct error *error)
     return true;
 }
 
-bool distribution_read(struct distribution *distribution, const char *path, struct error *error)
+static double distribution_mean(const struct distribution *distribution)
 {
-    char *text = text_file_read(path, DISTRIBUTION_MAX_BYTES, error);
+    const struct distribution_point *points = distribution->points.items;
+    double mean = points[0].share * (double)points[0].bytes;
+
+    for (size_t i = 1; i < distribution->points.count; i++)
+        mean += (points[i].share - points[i - 1].share) *
+                ((double)points[i].bytes + (double)points[i - 1].bytes) / 2;
+    return mean;
+}
+
+/* The number may instead be a point that has lost its share, or a count of the lines. */
+static void check_stated_mean(const struct distribution *distribution, double stated,
+                              struct layout layout, const struct workload_entry *entry)
+{
+    double mean = distribution_mean(distribution);
+    uint64_t unit_bytes = 1;
+    struct error ignored;
+
+    if (parse_bytes("1", layout, entry->spec, &unit_bytes, &ignored) &&
+        fabs(stated * (double)unit_bytes - mean) > MEAN_TOLERANCE * mean)
+        warnings_add(entry->warnings,
+                     "%s: the %g on a line of its own is not used; it is not the mean of the "
+                     "sizes, which is %.0f bytes",
+                     entry->spec->path, stated, mean);
+}
+
+static bool read_points(struct distribution *distribution, struct words *words,
+                        const struct workload_entry *entry, struct error *error)
+{
+    struct layout layout = find_layout(words);
+    double stated_mean = -1;
+
+    /* Any other line of numbers that is no point is left for add_point() to refuse. */
+    words_find_start(words, is_point);
+    if (is_mean(words) && parse_number(words->items[0], &stated_mean, error))
+        words_next(words);
+    for (; words->count; words_next(words))
+        if (!add_point(distribution, words, layout, entry->spec, error))
+            return false;
+    if (!normalise(distribution, error))
+        return false;
+    if (stated_mean >= 0)
+        check_stated_mean(distribution, stated_mean, layout, entry);
+    return true;
+}
+
+bool distribution_read(struct distribution *distribution, const struct workload_entry *entry,
+                       struct error *error)
+{
+    char *text = text_file_read(entry->spec->path, DISTRIBUTION_MAX_BYTES, error);
 
     if (!text)
         return false;
 
-    struct words words = {.path = path, .rest = text};
-    struct layout layout = find_layout(path, text);
-    bool good = true;
+    struct words words;
+    bool good = file_open_words(&words, text, entry->spec, error) &&
+                (read_points(distribution, &words, entry, error) || words_blame(&words, error));
 
-    /* A line of numbers that is no point is left for add_point() to refuse. */
-    words_find_start(&words, is_point);
-    while (words.count && (good = add_point(distribution, &words, layout, error)))
-        words_next(&words);
-    good = (good && normalise(distribution, error)) || words_blame(&words, error);
     words_free(&words);
     free(text);
     return good;
@@ -206,17 +285,6 @@ uint64_t distribution_at(const struct distribution *distribution, double share)
     double part = (share - below->share) / (points[low].share - below->share);
 
     return below->bytes + (uint64_t)round(part * (double)(points[low].bytes - below->bytes));
-}
-
-static double distribution_mean(const struct distribution *distribution)
-{
-    const struct distribution_point *points = distribution->points.items;
-    double mean = points[0].share * (double)points[0].bytes;
-
-    for (size_t i = 1; i < distribution->points.count; i++)
-        mean += (points[i].share - points[i - 1].share) *
-                ((double)points[i].bytes + (double)points[i - 1].bytes) / 2;
-    return mean;
 }
 
 /* The mean payload is exact; the headers' share of it is averaged over quantiles. */

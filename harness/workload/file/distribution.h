@@ -1,10 +1,13 @@
-/* Flow sizes as the ns-3 forks list them: `bytes cumulative` on each line, joined by straight
- * lines. */
+/*
+ * Flow sizes as the ns-3 forks list them: `bytes cumulative` on each line, joined by straight
+ * lines. Homa's files have the mean alone on a line before those, and ns-2's have `packets _
+ * cumulative`.
+ */
 #pragma once
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "workload/kind.h"
 
 struct distribution_point {
     uint64_t bytes;
@@ -17,7 +20,9 @@ struct distribution {
 };
 
 bool distribution_recognise(const char *text);
-bool distribution_read(struct distribution *distribution, const char *path, struct error *error);
+/* Reads the file at the entry's path. */
+bool distribution_read(struct distribution *distribution, const struct workload_entry *entry,
+                       struct error *error);
 /* The size that this share of flows, from 0 up to 1, stays below. */
 uint64_t distribution_at(const struct distribution *distribution, double share);
 /* With the headers of packets that carry `mtu` bytes each. */

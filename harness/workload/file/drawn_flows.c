@@ -77,11 +77,12 @@ static bool read_flows(struct flow_list *list, const char *text, const struct wo
         .load = spec->load > 0 ? spec->load : DEFAULT_LOAD,
         .duration_ps = (double)(spec->duration_ps ? spec->duration_ps : DEFAULT_DURATION_PS),
     };
-    bool good = distribution_read(&draw.sizes, spec->path, error) && draw_flows(list, &draw, error);
+    bool good = distribution_read(&draw.sizes, entry, error) && draw_flows(list, &draw, error);
 
     (void)text;
     free(draw.sizes.points.items);
     return good;
 }
 
-const struct flow_format drawn_flow_format = {distribution_recognise, read_flows};
+const struct flow_format drawn_flow_format = {distribution_recognise, read_flows,
+                                              FILE_KEYS_LOAD | FILE_KEYS_PACKET_BYTES};

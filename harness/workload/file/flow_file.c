@@ -129,16 +129,10 @@ static bool build_from_text(struct job *job, const struct workload_entry *entry,
 
     if (!playbook && !format)
         return refuse_unknown(text, entry, error);
-    if (format != &drawn_flow_format && (entry->spec->load > 0 || entry->spec->duration_ps))
-        return BAD_INPUT(
-            error, "`load' and `duration' are for a distribution of flow sizes, and %s is not one",
-            entry->spec->path);
-    if (playbook)
-        return playbook_build(job, playbook, text, entry, error);
-    if (entry->spec->ranks.hosts.count)
-        return BAD_INPUT(error, "`ranks' is for a SimAI or AICB workload, and %s is not one",
-                         entry->spec->path);
-    return build_flows(job, entry, format, text, error);
+    if (!file_keys_check(entry->spec, playbook ? FILE_KEYS_RANKS : format->keys, error))
+        return false;
+    return playbook ? playbook_build(job, playbook, text, entry, error)
+                    : build_flows(job, entry, format, text, error);
 }
 
 bool flow_file_build(struct job *job, const struct workload_entry *entry, struct error *error)

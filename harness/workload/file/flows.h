@@ -1,6 +1,7 @@
 /* A file's flows, whatever its format. Each format has a file, and a row in flow_file.c. */
 #pragma once
 
+#include "workload/file/file_keys.h"
 #include "workload/kind.h"
 
 #define FLOWS_MAX (1U << 23)
@@ -36,6 +37,7 @@ struct flow_format {
     bool (*recognise)(const char *text);
     bool (*read)(struct flow_list *list, const char *text, const struct workload_entry *entry,
                  struct error *error);
+    unsigned keys; /* the flags of file_keys.h for those that it uses */
 };
 
 extern const struct flow_format csv_flow_format;

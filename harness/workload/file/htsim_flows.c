@@ -1,22 +1,29 @@
 /* htsim's connection matrix (.cm): counts, then flows such as `0->13 start 0 size 4096`, and
- * triggers. */
+ * triggers. Its failed links are read with the fabric, by topology/htsim_failures.h. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/units.h"
 #include "base/words.h"
+#include "topology/htsim_failures.h"
 #include "workload/file/flows.h"
 
 #define NOT_GIVEN UINT64_MAX
 #define MAX_ENDS_BYTES 256
+/* A start this late is in picoseconds: it would be a second or more in microseconds. */
+#define SURELY_PICOSECONDS 1e6
 
 struct matrix {
     struct words words;
     const struct workload_entry *entry;
     struct flow_list *list;
     struct map trigger_places; /* by id */
+    uint64_t nodes;
     uint64_t connections;
+    uint64_t failures;
+    uint64_t failure_lines;
+    double latest_bare_start; /* of those with no unit of their own */
 };
 
 /* A flow as far as its line has been read. */
@@ -26,26 +33,9 @@ struct flow_line {
     bool is_message;
 };
 
-static bool is_count_line(const struct words *words)
-{
-    return words->count == 2 && word_is_number(words, 1) &&
-           (word_is(words, 0, "Nodes") || word_is(words, 0, "Connections") ||
-            word_is(words, 0, "Triggers") || word_is(words, 0, "Failures"));
-}
-
-/* Anything like a flow, so that a mistyped one is refused, and not passed over as a title. */
-static bool starts_matrix(const struct words *words)
-{
-    for (size_t i = 1; words->count >= 5 && i < words->count; i++)
-        if (word_is(words, i, "size") && word_is_number(words, i + 1))
-            return true;
-    return is_count_line(words) || (word_is(words, 0, "trigger") && word_is(words, 1, "id")) ||
-           (strstr(words->items[0], "->") && strpbrk(words->items[0], "0123456789"));
-}
-
 static bool recognise(const char *text)
 {
-    return words_text_starts(text, starts_matrix);
+    return words_text_starts(text, htsim_starts_matrix);
 }
 
 static bool read_count(struct matrix *matrix, struct error *error)
@@ -56,8 +46,10 @@ static bool read_count(struct matrix *matrix, struct error *error)
         return false;
     if (word_is(&matrix->words, 0, "Connections"))
         matrix->connections = count;
-    if (word_is(&matrix->words, 0, "Failures") && count > 0)
-        return BAD_INPUT(error, "link failures are not read from a flow file");
+    if (word_is(&matrix->words, 0, "Failures"))
+        matrix->failures = count;
+    if (word_is(&matrix->words, 0, "Nodes"))
+        matrix->nodes = count;
     return true;
 }
 
@@ -122,6 +114,18 @@ static bool read_trigger(struct matrix *matrix, struct error *error)
     return true;
 }
 
+static bool parse_start(struct matrix *matrix, const char *text, time_ps *start_ps,
+                        struct error *error)
+{
+    time_ps unit_ps = matrix->entry->spec->start_unit == START_UNIT_US ? PS_PER_US : 1;
+    double number = 0;
+    struct error ignored;
+
+    if (parse_number(text, &number, &ignored) && number > matrix->latest_bare_start)
+        matrix->latest_bare_start = number;
+    return flows_parse_time(text, unit_ps, start_ps, error);
+}
+
 static bool read_flow_key(struct matrix *matrix, const char *key, const char *value,
                           struct flow_line *line, struct error *error)
 {
@@ -132,7 +136,7 @@ static bool read_flow_key(struct matrix *matrix, const char *key, const char *va
     if (strcasecmp(key, "size") == 0)
         return parse_size(value, &flow->bytes, error);
     if (strcasecmp(key, "start") == 0)
-        return flows_parse_time(value, 1, &flow->start_ps, error);
+        return parse_start(matrix, value, &flow->start_ps, error);
     if (strcasecmp(key, "trigger") == 0)
         return parse_trigger_id(matrix, value, &flow->started_by, error);
     if (strcasecmp(key, "send_done_trigger") == 0)
@@ -229,10 +233,81 @@ static bool read_flow(struct matrix *matrix, struct error *error)
 
 static bool read_line(struct matrix *matrix, struct error *error)
 {
-    if (is_count_line(&matrix->words))
+    if (htsim_is_count_line(&matrix->words))
         return read_count(matrix, error);
+    if (word_is(&matrix->words, 0, "failure")) {
+        matrix->failure_lines++;
+        return true;
+    }
     return word_is(&matrix->words, 0, "trigger") ? read_trigger(matrix, error)
                                                  : read_flow(matrix, error);
+}
+
+static bool check_start_unit(const struct matrix *matrix, struct error *error)
+{
+    if (matrix->entry->spec->start_unit != START_UNIT_NOT_GIVEN || matrix->latest_bare_start == 0 ||
+        matrix->latest_bare_start >= SURELY_PICOSECONDS)
+        return true;
+    return BAD_INPUT(error,
+                     "%s: its starts, up to %g, are picoseconds to most of htsim and microseconds "
+                     "to htsim_uec; set `start_unit' to ps or us",
+                     matrix->words.path, matrix->latest_bare_start);
+}
+
+static bool check_failures(const struct matrix *matrix, struct error *error)
+{
+    const char *path = matrix->words.path;
+
+    if (matrix->failures != NOT_GIVEN && matrix->failures != matrix->failure_lines)
+        return BAD_INPUT(error, "%s: it says `Failures %" PRIu64 "', but has %" PRIu64, path,
+                         matrix->failures, matrix->failure_lines);
+    if (matrix->failure_lines == 0)
+        return true;
+    if (matrix->entry->topology->failed_links == 0)
+        return BAD_INPUT(error,
+                         "%s: its failures are of links between spines and cores, so they need a "
+                         "fabric of three tiers and a file that is not a pipe",
+                         path);
+    warnings_add(matrix->entry->warnings,
+                 "%s: the links that it lists as failed are left out of the fabric", path);
+    return true;
+}
+
+static bool has_one_flow_for_each_pair(const struct matrix *matrix)
+{
+    const struct flow_list *list = matrix->list;
+    struct map pairs = {0};
+    bool found = matrix->nodes * (matrix->nodes - 1) == list->flows.count;
+
+    for (size_t i = 0; found && i < list->flows.count; i++) {
+        const struct flow *flow = &list->flows.items[i];
+
+        found = flow->source < matrix->nodes && flow->destination < matrix->nodes &&
+                ++*map_slot(&pairs, flow->source * matrix->nodes + flow->destination) == 1;
+    }
+    map_free(&pairs);
+    return found;
+}
+
+/*
+ * The serial all-to-all that comes with htsim_uec counts each flow once for each of a node's peers,
+ * and declares no trigger. It has a flow for every pair, so it has not been cut short.
+ */
+static void mend_serial_alltoall(struct matrix *matrix)
+{
+    struct flow_list *list = matrix->list;
+
+    if (matrix->nodes < 3 || matrix->connections != list->flows.count * (matrix->nodes - 1) ||
+        !has_one_flow_for_each_pair(matrix))
+        return;
+    warnings_add(matrix->entry->warnings,
+                 "%s: it says `Connections %" PRIu64 "', but its %zu flows are a whole all-to-all, "
+                 "so those are run, with any undeclared trigger as a oneshot",
+                 matrix->words.path, matrix->connections, list->flows.count);
+    matrix->connections = list->flows.count;
+    for (size_t i = 0; i < list->triggers.count; i++)
+        if (list->triggers.items[i].count == 0)
+            list->triggers.items[i].count = 1;
 }
 
 static bool check_whole(const struct matrix *matrix, struct error *error)
@@ -246,26 +321,28 @@ static bool check_whole(const struct matrix *matrix, struct error *error)
         if (list->triggers.items[i].count == 0)
             return BAD_INPUT(error, "%s: trigger %" PRIu64 " is used, but never declared",
                              matrix->words.path, list->triggers.items[i].id);
-    return true;
+    return check_failures(matrix, error) && check_start_unit(matrix, error);
 }
 
 static bool read_flows(struct flow_list *list, const char *text, const struct workload_entry *entry,
                        struct error *error)
 {
     struct matrix matrix = {
-        .words = {.path = entry->spec->path, .rest = text},
         .entry = entry,
         .list = list,
         .connections = NOT_GIVEN,
+        .failures = NOT_GIVEN,
     };
-    bool good = true;
+    bool good = file_open_words(&matrix.words, text, entry->spec, error);
 
-    for (bool more = words_find_start(&matrix.words, starts_matrix); good && more;
+    for (bool more = words_find_start(&matrix.words, htsim_starts_matrix); good && more;
          more = words_next(&matrix.words))
         good = read_line(&matrix, error) || words_blame(&matrix.words, error);
+    if (good)
+        mend_serial_alltoall(&matrix);
     map_free(&matrix.trigger_places);
     words_free(&matrix.words);
     return good && check_whole(&matrix, error);
 }
 
-const struct flow_format htsim_flow_format = {recognise, read_flows};
+const struct flow_format htsim_flow_format = {recognise, read_flows, FILE_KEYS_START_UNIT};

@@ -12,6 +12,18 @@ const char *const task_names[TASK_COMPUTE] = {"allreduce", "allgather", "reduces
 const char *const group_names[GROUP_KINDS] = {"tp",    "dp", "ep",        "dp_ep",
                                               "tp_ep", "pp", "embedding", "all"};
 
+bool playbook_take_size(uint32_t *size, enum group_kind group, const struct workload_spec *spec,
+                        struct error *error)
+{
+    uint32_t given = spec->training.sizes[group == GROUP_TP ? DIMENSION_TP : DIMENSION_EP];
+
+    if (given && *size && given != *size)
+        return BAD_INPUT(error, "its %s groups have %u GPUs, and the entry's `%s' is %u",
+                         group_names[group], *size, group_names[group], given);
+    *size = given ? given : *size;
+    return true;
+}
+
 static bool choose_hosts(struct placed_playbook *placed, const struct workload_entry *entry,
                          struct error *error)
 {
@@ -59,9 +71,10 @@ static struct family family_of(const struct placed_playbook *placed, const struc
     uint32_t ep = placed->playbook.ep;
     uint32_t pp = placed->playbook.pp;
     uint32_t stage = placed->stage_ranks;
+    bool dp_comes_first = placed->playbook.dp_comes_first;
     const uint32_t shapes[GROUP_KINDS][2] = {
-        [GROUP_TP] = {tp, 1},
-        [GROUP_DP] = {stage / tp, tp},
+        [GROUP_TP] = {tp, dp_comes_first ? stage / tp : 1},
+        [GROUP_DP] = {stage / tp, dp_comes_first ? 1 : tp},
         [GROUP_EP] = {ep, tp},
         [GROUP_DP_EP] = {stage / tp / ep, tp * ep},
         [GROUP_TP_EP] = {tp * ep, 1},

@@ -37,13 +37,22 @@ enum group_kind {
 extern const char *const task_names[TASK_COMPUTE];
 extern const char *const group_names[GROUP_KINDS];
 
+/* When a GPU goes on after it starts a collective. Those of one sort run one after another. */
+enum task_mode {
+    TASK_BLOCKS,
+    TASK_OVERLAPS, /* at once */
+    TASK_AWAITED,  /* at once, but it waits at the next task that has `awaits` */
+};
+
 struct task {
     enum task_kind kind;
     enum group_kind group;
     uint32_t root; /* of a reduce: a rank, or a place in the group */
-    bool overlaps; /* the GPU goes on at once; such collectives run one after another */
+    enum task_mode mode;
+    bool awaits; /* a TASK_COMPUTE that only waits for every TASK_AWAITED before it */
     uint64_t bytes;
-    /* Of computing or, after a collective that sends anything and does not overlap, of updating. */
+    /* Of computing or, after a collective that sends anything and is no TASK_OVERLAPS, of updating.
+     */
     time_ps time_ps;
     /* These two are filled in for the job. */
     uint32_t family;
@@ -59,6 +68,7 @@ struct playbook {
     uint32_t ep;
     uint32_t pp;
     uint32_t gpus;                  /* 0 if the file does not say */
+    bool dp_comes_first;            /* ranks count through DP, and then TP */
     bool stages_never_meet;         /* so that other GPUs than the file's may be one stage */
     ARRAY(struct task_list) stages; /* one for each pipeline stage, or one that all follow */
 };
@@ -73,5 +83,11 @@ struct playbook_format {
 extern const struct playbook_format simai_playbook_format;
 extern const struct playbook_format aicb_playbook_format;
 
+/*
+ * Takes the entry's `tp` or `ep` for a `size` that is 0 because the file does not give it, and
+ * refuses one that contradicts the file. The error has no place yet.
+ */
+bool playbook_take_size(uint32_t *size, enum group_kind group, const struct workload_spec *spec,
+                        struct error *error);
 bool playbook_build(struct job *job, const struct playbook_format *format, const char *text,
                     const struct workload_entry *entry, struct error *error);

@@ -5,6 +5,15 @@
 #include "workload/file/playbook.h"
 #include "workload/observer.h"
 
+/* A rank's streams. */
+enum lane {
+    LANE_MAIN,
+    LANE_OVERLAP,
+    LANE_PIPELINE, /* no stream: only the tag and the connection of sends between stages */
+    LANE_AWAITED,
+    LANES,
+};
+
 /* All the groups of one kind, prepared for one kind of collective. */
 struct family {
     enum task_kind kind;

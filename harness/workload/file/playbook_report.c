@@ -2,8 +2,6 @@
  */
 #include "workload/file/playbook_job.h"
 
-#define LANES 2
-
 struct tally {
     time_ps time_ps;
     uint64_t count;

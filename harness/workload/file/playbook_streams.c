@@ -1,17 +1,15 @@
 /*
  * A playbook as streams. Each rank has a lane that computes and runs the collectives that block,
- * and one that runs those that overlap, each when the first gives the word.
+ * and one for each mode of collective that does not, which runs each when the first signals.
  */
 #include "workload/file/playbook_job.h"
 
-enum lane {
-    LANE_MAIN,
-    LANE_OVERLAP,
-    LANE_PIPELINE, /* no stream: only the tag and the connection of sends between stages */
-};
-
 #define TAG_OF(lane) ((lane) + 1)
-#define TAG_GO (TAG_OF(LANE_PIPELINE) + 1)
+#define TAG_GO(lane) (TAG_OF(LANE_AWAITED) + (lane))
+#define TAG_AWAITED_DONE (TAG_GO(LANE_AWAITED) + 1)
+
+static const enum lane lanes[] = {
+    [TASK_BLOCKS] = LANE_MAIN, [TASK_OVERLAPS] = LANE_OVERLAP, [TASK_AWAITED] = LANE_AWAITED};
 
 /* The places of a stream's cursor. */
 enum {
@@ -61,7 +59,7 @@ static bool collective_step(const struct placed_playbook *placed, const struct t
 {
     uint64_t *part = &stream->cursor[PART];
 
-    if (*part == PART_AWAIT && !task->overlaps)
+    if (*part == PART_AWAIT && task->mode == TASK_BLOCKS)
         ++*part;
     if (*part == PART_EXCHANGE) {
         if (exchange(placed, task, stream, step))
@@ -70,7 +68,8 @@ static bool collective_step(const struct placed_playbook *placed, const struct t
     }
     switch ((*part)++) {
     case PART_AWAIT:
-        *step = (struct step){.kind = STEP_RECEIVE, .peer = stream->host, .tag = TAG_GO};
+        *step =
+            (struct step){.kind = STEP_RECEIVE, .peer = stream->host, .tag = TAG_GO(stream->lane)};
         return true;
     case PART_MARK_START:
     case PART_MARK_END:
@@ -81,7 +80,7 @@ static bool collective_step(const struct placed_playbook *placed, const struct t
         return true;
     case PART_UPDATE:
         *step = (struct step){.kind = STEP_WAIT, .time_ps = task->time_ps};
-        return task->time_ps && !task->overlaps;
+        return task->time_ps && task->mode != TASK_OVERLAPS;
     default:
         return false;
     }
@@ -120,10 +119,17 @@ static bool takes_part(const struct placed_playbook *placed, const struct task *
 static bool task_step(const struct placed_playbook *placed, const struct task *task,
                       struct stream *stream, struct step *step)
 {
-    if (stream->lane == LANE_OVERLAP)
-        return task->overlaps && collective_step(placed, task, stream, step);
-    if (task->overlaps) {
-        *step = (struct step){.kind = STEP_SIGNAL, .peer = stream->host, .tag = TAG_GO};
+    if (task->awaits && stream->lane != LANE_OVERLAP) {
+        *step = (struct step){.kind = stream->lane == LANE_MAIN ? STEP_RECEIVE : STEP_SIGNAL,
+                              .peer = stream->host,
+                              .tag = TAG_AWAITED_DONE};
+        return stream->cursor[PART]++ == 0;
+    }
+    if (stream->lane != LANE_MAIN)
+        return lanes[task->mode] == stream->lane && collective_step(placed, task, stream, step);
+    if (task->mode != TASK_BLOCKS) {
+        *step = (struct step){
+            .kind = STEP_SIGNAL, .peer = stream->host, .tag = TAG_GO(lanes[task->mode])};
         return stream->cursor[PART]++ == 0;
     }
     if (task->kind == TASK_COMPUTE) {
@@ -173,17 +179,27 @@ static double count_steps(const struct placed_playbook *placed, uint32_t stage)
     return steps;
 }
 
+static bool awaits_collectives(const struct task_list *list)
+{
+    for (size_t i = 0; i < list->tasks.count; i++)
+        if (list->tasks.items[i].awaits || list->tasks.items[i].mode == TASK_AWAITED)
+            return true;
+    return false;
+}
+
 void playbook_add_streams(struct job *job, const struct placed_playbook *placed)
 {
     size_t kinds_of_stage = placed->playbook.stages.count;
+    enum task_mode last_mode =
+        awaits_collectives(placed->playbook.stages.items) ? TASK_AWAITED : TASK_OVERLAPS;
 
     job->next = next_step;
     for (uint32_t stage = 0; stage < kinds_of_stage; stage++)
         job->steps +=
             count_steps(placed, stage) * (double)placed->hosts.hosts.count / (double)kinds_of_stage;
     for (uint32_t rank = 0; rank < placed->hosts.hosts.count; rank++)
-        for (uint32_t lane = LANE_MAIN; lane <= LANE_OVERLAP; lane++)
+        for (enum task_mode mode = TASK_BLOCKS; mode <= last_mode; mode++)
             ARRAY_PUSH(&job->streams, (struct stream){.host = placed->hosts.hosts.items[rank],
                                                       .rank = rank,
-                                                      .lane = lane});
+                                                      .lane = lanes[mode]});
 }

@@ -88,6 +88,10 @@ bool simai_layer_read(const struct words *words, struct layer *layer, struct err
                          "a row has 12 fields, not %zu: a name, a dependency, then the time, "
                          "collective and bytes of three passes, and an update time",
                          words->count);
+    /* The dependency is always -1, so a number between it and the time is part of the time. */
+    if (first > 2 && word_is(words, first - 2, "-1"))
+        return BAD_INPUT(error, "forward: %.20s and %.20s may be one time; write only digits",
+                         words->items[first - 1], words->items[first]);
     if (!flows_parse_time(words->items[first + ROW_FIELDS - 1], PS_PER_NS, &update_ps, error))
         return false;
     for (enum pass pass = FORWARD; pass < PASSES; pass++)

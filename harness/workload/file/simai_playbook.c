@@ -1,13 +1,13 @@
 /*
- * The workloads that SimAI runs and AICB writes for it: a line of parallel sizes, a count, and a
- * row for each layer. One iteration goes forward through the rows, and then back.
+ * The workloads that SimAI and ASTRA-sim run, and that AICB writes: a line with the type and the
+ * parallel sizes, a count, and a row for each layer.
  */
 #include <string.h>
 
 #include "base/suggest.h"
 #include "base/units.h"
-#include "base/words.h"
-#include "workload/file/simai_layer.h"
+#include "workload/file/file_keys.h"
+#include "workload/file/simai_types.h"
 
 #define MAX_LAYERS (1U << 20)
 
@@ -19,20 +19,29 @@ struct simai_file {
     struct words words;
     const struct workload_entry *entry;
     struct playbook *playbook;
-    bool is_micro;
+    const struct simai_type *type;
     struct layer_numbers checkpoints;
     struct layer_numbers initiators;
-    ARRAY(struct layer) layers;
+    struct simai_model model;
 };
 
+/* Its name is NULL if there is no such type. */
+static const struct simai_type *find_type(const struct words *words)
+{
+    const struct simai_type *type = simai_types;
+
+    while (type->name && !word_is(words, 0, type->name))
+        type++;
+    return type;
+}
+
+/* A title may start with "Data" or "Model" too, but not go on with a key of the header. */
 static bool is_header(const struct words *words)
 {
-    static const char *const plain[] = {"MICRO", "DATA", "MODEL", "DISTRIBUTED_INFERENCE"};
-
-    for (size_t i = 0; i < COUNT_OF(plain); i++)
-        if (words->count == 1 && word_is(words, 0, plain[i]))
-            return true;
-    return strncasecmp(words->items[0], "HYBRID_", strlen("HYBRID_")) == 0;
+    if (strncasecmp(words->items[0], "HYBRID_", strlen("HYBRID_")) == 0)
+        return true;
+    return find_type(words)->name &&
+           (words->count == 1 || word_is(words, 1, "model_parallel_NPU_group"));
 }
 
 static bool recognise(const char *text)
@@ -110,72 +119,86 @@ static bool read_key(struct simai_file *file, size_t *at, struct error *error)
     return suggestion_refuse(&suggestion, "key", error);
 }
 
+static bool refuse_type(const char *name, struct error *error)
+{
+    error_set(error, ERROR_BAD_INPUT, "a workload of type %.60s is not read; the types are", name);
+    for (const struct simai_type *type = simai_types; type->name; type++)
+        error_set(error, ERROR_BAD_INPUT, "%s%s %s", error->message, type > simai_types ? "," : "",
+                  type->name);
+    return false;
+}
+
+static bool settle_sizes(struct simai_file *file, struct error *error)
+{
+    const struct simai_type *type = file->type;
+    struct playbook *playbook = file->playbook;
+
+    if (!playbook_take_size(&playbook->tp, GROUP_TP, file->entry->spec, error) ||
+        !playbook_take_size(&playbook->ep, GROUP_EP, file->entry->spec, error))
+        return false;
+    if (type->tp == SIMAI_TP_GIVEN && !playbook->tp)
+        return BAD_INPUT(error, "%s does not say how many GPUs share the model; set `tp'",
+                         type->name);
+    if ((type->tp == SIMAI_TP_ONE && playbook->tp > 1) ||
+        (type->tp == SIMAI_TP_ALL && playbook->tp))
+        return BAD_INPUT(error, "%s runs each collective on all GPUs, so it takes no TP size",
+                         type->name);
+    if (type->dp_comes_first && playbook->ep > 1)
+        return BAD_INPUT(error, "%s has no expert parallelism", type->name);
+    playbook->tp = type->tp == SIMAI_TP_ONE ? 1 : playbook->tp;
+    playbook->ep = playbook->ep ? playbook->ep : 1;
+    playbook->dp_comes_first = type->dp_comes_first;
+    return true;
+}
+
 static bool read_header(struct simai_file *file, struct error *error)
 {
     const struct words *words = &file->words;
+    const struct simai_type *type = file->type = find_type(words);
 
-    file->is_micro = word_is(words, 0, "MICRO");
-    if (file->is_micro)
-        return true;
-    if (!word_is(words, 0, "HYBRID_TRANSFORMER_FWD_IN_BCKWD") &&
-        !word_is(words, 0, "HYBRID_TRANSFORMER"))
-        return BAD_INPUT(error,
-                         "a workload of type %.60s is not read; the types are "
-                         "HYBRID_TRANSFORMER_FWD_IN_BCKWD, HYBRID_TRANSFORMER and MICRO",
-                         words->items[0]);
-    file->playbook->tp = 0;
-    for (size_t at = 2; at <= words->count; at += 2)
+    if (!type->name)
+        return refuse_type(words->items[0], error);
+    if (type->has_bottom_layers &&
+        (words->count < 2 ||
+         !parse_count(words->items[1], 1, MAX_LAYERS, &file->model.last_bottom_layer, error)))
+        return BAD_INPUT(error, "the number of the last bottom layer, 1 or more, must follow %s",
+                         type->name);
+    file->playbook->tp = file->playbook->ep = 0;
+    for (size_t at = type->has_bottom_layers ? 3 : 2; at <= words->count; at += 2)
         if (!read_key(file, &at, error))
             return false;
-    if (word_is(words, 0, "HYBRID_TRANSFORMER"))
+    if (!type->recomputes)
         file->initiators.numbers.count = 0;
-    return true;
-}
-
-/* AICB writes these after all of a model's layers, so a file that ends with one has lost none. */
-static bool closes_a_model(const struct words *words)
-{
-    return word_is(words, 0, "cross_entropy3") || word_is(words, 0, "optimizer4");
-}
-
-static bool excuse_short_file(const struct simai_file *file, uint64_t count, bool is_closed,
-                              struct error *error)
-{
-    if (!is_closed)
-        return BAD_INPUT(error,
-                         "it counts %u rows, but ends after %zu; if none is missing, correct "
-                         "the count",
-                         (unsigned)count, file->layers.count);
-    warnings_add(file->entry->warnings,
-                 "%s: it counts %u rows and has %zu. It ends as a whole workload does, so those "
-                 "are run, but they may be only some of the model's layers",
-                 file->words.path, (unsigned)count, file->layers.count);
-    return true;
+    return settle_sizes(file, error);
 }
 
 static bool read_layers(struct simai_file *file, struct error *error)
 {
     struct words *words = &file->words;
     uint64_t count = 0;
-    bool is_closed = false;
 
     if (!words_next(words) || !words_are_count(words, &count) || count == 0 || count > MAX_LAYERS)
         return BAD_INPUT(error, "the line after the type must count from 1 to %s rows",
                          format_count(MAX_LAYERS).text);
-    while (file->layers.count < count && words_next(words)) {
-        ARRAY_PUSH(&file->layers, (struct layer){0});
-        if (!simai_layer_read(words, &file->layers.items[file->layers.count - 1], error))
+    while (file->model.layers.count < count && words_next(words)) {
+        ARRAY_PUSH(&file->model.layers, (struct layer){0});
+        if (!simai_layer_read(words, &file->model.layers.items[file->model.layers.count - 1],
+                              error))
             return false;
-        is_closed = closes_a_model(words);
     }
-    if (file->layers.count < count && !excuse_short_file(file, count, is_closed, error))
-        return false;
+    if (file->model.layers.count < count)
+        return BAD_INPUT(error,
+                         "it counts %u rows, but ends after %zu, so it is cut short; if none is "
+                         "missing, correct the count",
+                         (unsigned)count, file->model.layers.count);
     if (words_next(words) && simai_is_layer(words))
         warnings_add(file->entry->warnings,
                      "%s:%zu: rows past the count of %u are left out, as in SimAI", words->path,
                      words->line, (unsigned)count);
     words->count = 0; /* no one line is to blame for what is found from here on */
-    return true;
+    return !file->type->has_bottom_layers || file->model.last_bottom_layer + 1 < count ||
+           BAD_INPUT(error, "no layer follows the last bottom layer, %u",
+                     (unsigned)file->model.last_bottom_layer);
 }
 
 static bool mark_checkpoints(struct simai_file *file, struct error *error)
@@ -185,59 +208,26 @@ static bool mark_checkpoints(struct simai_file *file, struct error *error)
     for (size_t i = 0; i < file->checkpoints.numbers.count; i++) {
         uint64_t number = file->checkpoints.numbers.items[i];
 
-        if (number >= file->layers.count)
+        if (number >= file->model.layers.count)
             return BAD_INPUT(error, "checkpoints: there is no layer %u", (unsigned)number);
-        file->layers.items[number].is_checkpoint = true;
+        file->model.layers.items[number].is_checkpoint = true;
         first = number < first ? number : first;
     }
     for (size_t i = 0; i < file->initiators.numbers.count; i++) {
         uint64_t number = file->initiators.numbers.items[i];
 
-        if (number >= file->layers.count || number < first)
+        if (number >= file->model.layers.count || number < first)
             return BAD_INPUT(
                 error, "checkpoint_initiates: there is no layer %u with a checkpoint before it",
                 (unsigned)number);
-        file->layers.items[number].starts_recomputing = true;
+        file->model.layers.items[number].starts_recomputing = true;
     }
     return true;
 }
 
-static void add_pass(struct simai_file *file, size_t index, enum pass pass)
-{
-    struct task_list *list = &file->playbook->stages.items[0];
-    const struct layer *layer = &file->layers.items[index];
-    struct task collective = layer->collectives[pass];
-
-    collective.overlaps = pass == WEIGHT_GRADIENT && !file->is_micro;
-    if (!file->is_micro)
-        ARRAY_PUSH(&list->tasks,
-                   (struct task){.kind = TASK_COMPUTE, .time_ps = layer->compute_ps[pass]});
-    if (collective.kind != TASK_COMPUTE)
-        ARRAY_PUSH(&list->tasks, collective);
-}
-
-/* From the last checkpoint up to this layer or, as in SimAI, to another that starts recomputing. */
-static void add_recomputing(struct simai_file *file, size_t end)
-{
-    size_t first = end;
-
-    while (!file->layers.items[first].is_checkpoint)
-        first--;
-    for (size_t i = first; i < end && (i == first || !file->layers.items[i].starts_recomputing);
-         i++)
-        add_pass(file, i, FORWARD);
-}
-
 static void add_tasks(struct simai_file *file)
 {
-    for (size_t i = 0; i < file->layers.count; i++)
-        add_pass(file, i, file->is_micro ? WEIGHT_GRADIENT : FORWARD);
-    for (size_t i = file->layers.count; !file->is_micro && i-- > 0;) {
-        if (file->layers.items[i].starts_recomputing)
-            add_recomputing(file, i);
-        add_pass(file, i, INPUT_GRADIENT);
-        add_pass(file, i, WEIGHT_GRADIENT);
-    }
+    file->type->add_tasks(file->playbook->stages.items, &file->model);
     file->playbook->stages_never_meet = true;
     if (file->playbook->pp > 1)
         warnings_add(file->entry->warnings,
@@ -249,9 +239,10 @@ static void add_tasks(struct simai_file *file)
 static bool read_playbook(struct playbook *playbook, const char *text,
                           const struct workload_entry *entry, struct error *error)
 {
-    struct simai_file file = {
-        .words = {.path = entry->spec->path, .rest = text}, .entry = entry, .playbook = playbook};
+    struct simai_file file = {.entry = entry, .playbook = playbook};
 
+    if (!file_open_words(&file.words, text, entry->spec, error))
+        return false;
     words_find_start(&file.words, is_header);
 
     bool good = (read_header(&file, error) && read_layers(&file, error) &&
@@ -263,7 +254,7 @@ static bool read_playbook(struct playbook *playbook, const char *text,
     words_free(&file.words);
     free(file.checkpoints.numbers.items);
     free(file.initiators.numbers.items);
-    free(file.layers.items);
+    free(file.model.layers.items);
     return good;
 }
 

@@ -38,8 +38,8 @@ static void all_spellings_make_the_same_job(void **state)
         "src,dst,bytes,start_ns\n3,1,2000,500\n0,9,1000,0\n3,1,4096,7\n",
         ("Test 4;;\r\nDst;Src;Start (ns);Bytes;via\r\n"
          "1;host3;500;2KB\r\n;;\r\n9;0;0;1e3\r\n1;3;7;4K"),
-        ("Nodes 16\nConnections 3\n3->1 id 1 start 500000 size 2000\n# a comment\n"
-         "0 -> 9 size 1000 start 0\n3->1 START 7000 SIZE 4096\n"),
+        ("Nodes 16\nConnections 3\n3->1 id 1 start 0.5us size 2000\n# a comment\n"
+         "0 -> 9 size 1000 start 0\n3->1 START 7ns SIZE 4096\n"),
         "3\n3 1 3 2000 0.0000005\n0 9 3 1000 0\n3 1 3 4096 7e-9\n",
         ("3\n3 1 3 100 2000 2.0000005\n0 9 3 100 1000 2\n"
          "3 1 3 100 4096 2.000000007\n\nSome notes\n"),
