@@ -171,9 +171,9 @@ static json_t *call_switch(void *context, const json_t *params, struct error *er
 }
 
 const struct rpc_method resident_methods[] = {
-    {"status.get", get_status},
-    {"scenario.apply", apply_scenario},
-    {"link.set", set_link},
-    {"switch.call", call_switch},
+    {"status.get", .call = get_status},
+    {"scenario.apply", .call = apply_scenario},
+    {"link.set", .call = set_link},
+    {"switch.call", .call = call_switch},
     {0},
 };

@@ -211,15 +211,15 @@ static json_t *stop_capture(void *context, const json_t *params, struct error *e
 }
 
 const struct rpc_method switch_methods[] = {
-    {"program.install", installer_install},
-    {"program.patch", installer_patch},
-    {"program.check", installer_check},
-    {"status.get", get_status},
-    {"counters.get", get_counters},
-    {"routes.get", get_routes},
-    {"flows.get", get_flows},
-    {"capture.start", start_capture},
-    {"capture.read", read_capture},
-    {"capture.stop", stop_capture},
+    {"program.install", installer_install, .takes_bulk_params = true},
+    {"program.patch", installer_patch, .takes_bulk_params = true},
+    {"program.check", installer_check, .takes_bulk_params = true},
+    {"status.get", .call = get_status},
+    {"counters.get", .call = get_counters},
+    {"routes.get", .call = get_routes},
+    {"flows.get", .call = get_flows},
+    {"capture.start", .call = start_capture},
+    {"capture.read", .call = read_capture},
+    {"capture.stop", .call = stop_capture},
     {0},
 };

@@ -11,6 +11,10 @@
 
 /* A switch with 16,384 ports and a route to each of 524,288 hosts fits. */
 #define RPC_MAX_MESSAGE_BYTES (32 << 20)
+/* The memory that a request may take once parsed, which can be 80 times its length. */
+#define RPC_MAX_PARSED_BYTES (16 << 20)
+/* A method with bulk parameters may take this many times the request's length on top of that. */
+#define RPC_BULK_EXPANSION 24
 /* One more takes the place of the client that has been silent longest. */
 #define RPC_MAX_CLIENTS 64
 #define RPC_TIMEOUT_S 30
@@ -37,6 +41,7 @@ struct rpc_method {
     const char *name;
     /* Returns a new reference, or NULL with an error. `params` is an object, perhaps empty. */
     json_t *(*call)(void *context, const json_t *params, struct error *error);
+    bool takes_bulk_params;
 };
 
 /* Removes a socket file on which nobody listens. It fails if anything else is at that path. */

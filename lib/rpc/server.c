@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <event2/event.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,8 +10,11 @@
 #include "rpc/dispatch.h"
 #include "rpc/tls.h"
 
-/* Of all clients' unfinished messages together. */
-#define MAX_HELD_BYTES ((size_t)4 * RPC_MAX_MESSAGE_BYTES)
+/* Of all clients' unfinished requests and unread answers together. */
+#define MAX_HELD_BYTES ((size_t)2 * RPC_MAX_MESSAGE_BYTES)
+/* After a longer request, the memory that it took goes back to the system. */
+#define TRIM_AFTER_BYTES (1 << 20)
+#define ACCEPT_RETRY_US 100000
 #define HANDSHAKE_TIMEOUT_S 5
 
 /* It is not read while an answer waits, so a client that never reads costs only that answer. */
@@ -29,6 +33,7 @@ struct connection {
 struct rpc_server {
     struct event_base *base;
     struct event *listener;
+    struct event *accept_retry;
     SSL_CTX *tls; /* NULL on a Unix socket */
     char *path;   /* NULL on TCP */
     ino_t inode;
@@ -99,6 +104,8 @@ static bool answer_line(struct connection *connection)
     } else if (answer) {
         channel_add_json(&connection->channel, answer, SIZE_MAX);
     }
+    if (length > TRIM_AFTER_BYTES)
+        malloc_trim(0);
     return true;
 }
 
@@ -144,15 +151,20 @@ static void receive(struct connection *connection)
     connection->is_ending = true;
 }
 
+static size_t held_bytes(const struct connection *connection)
+{
+    return line_buffer_length(&connection->channel.in) +
+           line_buffer_length(&connection->channel.out);
+}
+
 static void drop_greediest_if_full(struct rpc_server *server)
 {
     struct connection *greediest = server->connections;
     size_t held = 0;
 
     for (size_t i = 0; i < RPC_MAX_CLIENTS; i++) {
-        held += line_buffer_length(&server->connections[i].channel.in);
-        if (line_buffer_length(&server->connections[i].channel.in) >
-            line_buffer_length(&greediest->channel.in))
+        held += held_bytes(&server->connections[i]);
+        if (held_bytes(&server->connections[i]) > held_bytes(greediest))
             greediest = &server->connections[i];
     }
     if (held > MAX_HELD_BYTES)
@@ -165,6 +177,7 @@ static void release_if_empty(struct line_buffer *buffer)
         line_buffer_free(buffer);
 }
 
+/* Answers one request a turn, so that a client that pipelines does not hold up the others. */
 static void on_ready(evutil_socket_t fd, short what, void *argument)
 {
     struct connection *connection = argument;
@@ -174,19 +187,25 @@ static void on_ready(evutil_socket_t fd, short what, void *argument)
     (void)fd;
     if (what & EV_READ)
         receive(connection);
-    do
-        is_there = is_there && !channel->fault && channel_send(channel);
-    while (is_there && !channel_has_output(channel) &&
-           (connection->ticket ? answer_late(connection) : answer_line(connection)));
+    is_there = is_there && !channel->fault && channel_send(channel);
+
+    bool has_answered = is_there && !channel_has_output(channel) &&
+                        (connection->ticket ? answer_late(connection) : answer_line(connection));
+
+    if (has_answered)
+        is_there = !channel->fault && channel_send(channel);
     release_if_empty(&channel->in);
     release_if_empty(&channel->out);
-    if (!is_there ||
-        (connection->is_ending && !channel_has_output(channel) && !connection->ticket)) {
+
+    bool has_work =
+        channel_has_output(channel) || (has_answered && line_buffer_length(&channel->in) > 0);
+
+    if (!is_there || (connection->is_ending && !has_work && !connection->ticket)) {
         hang_up(connection);
         return;
     }
     if (!connection->ticket)
-        wait_for(connection, channel_has_output(channel) ? EV_WRITE : EV_READ);
+        wait_for(connection, has_work ? EV_WRITE : EV_READ);
     drop_greediest_if_full(connection->server);
 }
 
@@ -208,6 +227,33 @@ static struct connection *idlest(struct rpc_server *server)
     return found;
 }
 
+static void resume_accepting(evutil_socket_t fd, short what, void *argument)
+{
+    struct rpc_server *server = argument;
+
+    (void)fd;
+    (void)what;
+    event_add(server->listener, NULL);
+}
+
+/* Frees a descriptor by closing the idlest client. With none to close, it waits and does not spin.
+ */
+static void recover_descriptor(struct rpc_server *server)
+{
+    struct connection *found = NULL;
+
+    for (size_t i = 0; i < RPC_MAX_CLIENTS; i++)
+        if (server->connections[i].event &&
+            (!found || is_more_idle(&server->connections[i], found)))
+            found = &server->connections[i];
+    if (found) {
+        hang_up(found);
+    } else {
+        event_del(server->listener);
+        event_add(server->accept_retry, &(struct timeval){.tv_usec = ACCEPT_RETRY_US});
+    }
+}
+
 static void on_connection(evutil_socket_t listener, short what, void *argument)
 {
     struct rpc_server *server = argument;
@@ -215,6 +261,8 @@ static void on_connection(evutil_socket_t listener, short what, void *argument)
     int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     (void)what;
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        recover_descriptor(server);
     if (fd < 0)
         return;
     hang_up(connection);
@@ -238,7 +286,8 @@ bool rpc_remove_stale_socket(const char *path, struct error *error)
 
     if (fd >= 0)
         close(fd);
-    if (fd >= 0 || errno == EAGAIN)
+    /* EPROTOTYPE comes from a listener of another socket type, such as memif's. */
+    if (fd >= 0 || errno == EAGAIN || errno == EPROTOTYPE)
         return FAILED(error, "%s: the socket is in use by another process", path);
     return (errno == ECONNREFUSED && unlink(path) == 0) ||
            FAILED(error, "%s: cannot replace the socket: %s", path, strerror(errno));
@@ -252,6 +301,7 @@ static struct rpc_server *serve_on(struct event_base *base, int fd,
     *server = (struct rpc_server){.base = base, .methods = methods, .context = context};
     server->listener =
         memory_checked(event_new(base, fd, EV_READ | EV_PERSIST, on_connection, server));
+    server->accept_retry = memory_checked(evtimer_new(base, resume_accepting, server));
     event_add(server->listener, NULL);
     return server;
 }
@@ -319,6 +369,7 @@ void rpc_server_free(struct rpc_server *server)
 
     int fd = event_get_fd(server->listener);
 
+    event_free(server->accept_retry);
     event_free(server->listener);
     close(fd);
     SSL_CTX_free(server->tls);

@@ -18,6 +18,7 @@ struct rpc_session {
     struct event *writable;
     struct event *silence;
     ARRAY(struct open_call) calls;
+    int timeout_ms;
     json_int_t last_id;
     rpc_on_end *on_end;
     void *context;
@@ -45,7 +46,8 @@ static void watch(struct rpc_session *session)
     if (session->calls.count == 0)
         event_del(session->silence);
     else if (!evtimer_pending(session->silence, NULL))
-        event_add(session->silence, &(struct timeval){.tv_sec = RPC_SESSION_TIMEOUT_S});
+        event_add(session->silence, &(struct timeval){session->timeout_ms / 1000,
+                                                      session->timeout_ms % 1000 * 1000L});
 }
 
 static bool deliver(struct rpc_session *session, const char *line, size_t length,
@@ -73,8 +75,9 @@ static void on_event(evutil_socket_t fd, short what, void *argument)
     struct rpc_session *session = argument;
     struct error error;
     size_t length = 0;
-    bool is_sound = what & EV_TIMEOUT ? FAILED(&error, "no answer in %d s", RPC_SESSION_TIMEOUT_S)
-                                      : rpc_move_bytes(&session->channel, what & EV_WRITE, &error);
+    bool is_sound = what & EV_TIMEOUT
+                        ? FAILED(&error, "no answer in %g s", session->timeout_ms / 1000.0)
+                        : rpc_move_bytes(&session->channel, what & EV_WRITE, &error);
 
     (void)fd;
     if (what & EV_READ)
@@ -105,12 +108,18 @@ struct rpc_session *rpc_session_open(struct event_base *base, const struct rpc_t
             memory_checked(event_new(base, channel.fd, EV_READ | EV_PERSIST, on_event, session)),
         .writable = memory_checked(event_new(base, channel.fd, EV_WRITE, on_event, session)),
         .silence = memory_checked(evtimer_new(base, on_event, session)),
+        .timeout_ms = RPC_SESSION_TIMEOUT_S * 1000,
         .on_end = on_end,
         .context = context,
     };
     event_add(session->readable, NULL);
     watch(session);
     return session;
+}
+
+void rpc_session_set_timeout(struct rpc_session *session, int timeout_ms)
+{
+    session->timeout_ms = timeout_ms;
 }
 
 bool rpc_session_call(struct rpc_session *session, const char *method, json_t *params,

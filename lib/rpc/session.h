@@ -16,6 +16,8 @@ typedef void rpc_on_end(void *context, const struct error *error);
 
 struct rpc_session *rpc_session_open(struct event_base *base, const struct rpc_target *target,
                                      rpc_on_end *on_end, void *context, struct error *error);
+/* Replaces RPC_SESSION_TIMEOUT_S. Call it before the first call. */
+void rpc_session_set_timeout(struct rpc_session *session, int timeout_ms);
 /* Takes over `params`. If it is true, `on_answer` is called once, in the order of the calls. */
 bool rpc_session_call(struct rpc_session *session, const char *method, json_t *params,
                       rpc_on_answer *on_answer, void *context, struct error *error);

@@ -181,7 +181,9 @@ static void check_answer(json_t *answer)
 static void take_line(struct held *held, const char *line, size_t length)
 {
     static const struct rpc_method methods[] = {
-        {"program.install", install}, {"program.patch", patch}, {0}};
+        {"program.install", install, .takes_bulk_params = true},
+        {"program.patch", patch, .takes_bulk_params = true},
+        {0}};
     json_t *answer = rpc_answer(methods, held, line, length);
     struct error error;
 

@@ -1,6 +1,7 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,7 +35,8 @@ static json_t *stop(void *context, const json_t *params, struct error *error)
     return json_true();
 }
 
-static const struct rpc_method methods[] = {{"echo", echo}, {"stop", stop}, {0}};
+static const struct rpc_method methods[] = {
+    {"echo", .call = echo}, {"load", echo, .takes_bulk_params = true}, {"stop", .call = stop}, {0}};
 
 static void *serve(void *base)
 {
@@ -150,6 +152,128 @@ static void what_is_no_request_gets_the_standard_error(void **state)
     bench_finish(&bench);
 }
 
+/* A request whose params hold `count` copies of `item`, and whose method comes last. */
+static char *request_with(const char *method, const char *item, size_t count)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+
+    fputs("{\"id\": 1, \"params\": {\"refuse\": [", out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s,", item);
+    fprintf(out, "{\"method\": \"load\"}]}, \"method\": \"%s\"}\n", method);
+    fclose(out);
+    return text;
+}
+
+static void a_request_that_would_take_too_much_memory_is_not_parsed(void **state)
+{
+    (void)state;
+    const char *route = "{\"prefix\":\"10.0.0.0/24\",\"group\":0}";
+    const struct {
+        const char *method;
+        const char *item;
+        size_t count;
+        const char *answer;
+    } cases[] = {
+        {"echo", "{}", 100000, "too many values"},
+        {"load", "{}", 200000, "too many values"},
+        {"load", "[]", 400000, "too many values"},
+        {"echo", "0", 500000, "too many values"},
+        {"echo", route, 40000, "too many values"},
+        {"load", route, 40000, "refused, with"},
+        {"echo", "\"\\\"{{{{{{{{{{\"", 10000, "refused, with"},
+    };
+    struct bench bench = bench_serve(bench_new());
+    char *long_id = text_format("{\"id\": \"%02000d\", \"method\": \"echo\"}\n", 0);
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *request = request_with(cases[i].method, cases[i].item, cases[i].count);
+
+        assert_answer_has(&bench, request, cases[i].answer);
+        free(request);
+    }
+    assert_answer_has(&bench, long_id, "the id is longer");
+    free(long_id);
+    bench_finish(&bench);
+}
+
+static json_t *count_call(void *context, const json_t *params, struct error *error)
+{
+    (void)params;
+    (void)error;
+    return json_integer(++*(int *)context);
+}
+
+static const struct rpc_method counting_methods[] = {{"count", .call = count_call}, {0}};
+static const char count_request[] = "{\"id\": 1, \"method\": \"count\"}\n";
+
+/* Runs the server on this thread until the client has an answer, and returns its result. */
+static json_int_t await_count(const struct bench *bench, int client)
+{
+    char answer[100] = "";
+
+    while (recv(client, answer, sizeof(answer) - 1, 0) < 0)
+        event_base_loop(bench->base, EVLOOP_ONCE);
+    return strtol(strrchr(answer, ':') + 1, NULL, 10);
+}
+
+static void close_counting_bench(struct bench *bench, int first, int second)
+{
+    close(first);
+    close(second);
+    rpc_server_free(bench->server);
+    event_base_free(bench->base);
+    assert_int_equal(rmdir(bench->folder), 0);
+    free(bench->folder);
+    free(bench->path);
+}
+
+static void a_client_that_pipelines_takes_turns_with_the_others(void **state)
+{
+    (void)state;
+    struct bench bench = bench_new();
+    struct error error;
+    int calls = 0;
+
+    bench.server = rpc_listen(bench.base, bench.path, counting_methods, &calls, &error);
+
+    int greedy = socket_connect(bench.path);
+    int other = socket_connect(bench.path);
+
+    for (int i = 0; i < 50; i++)
+        send(greedy, count_request, strlen(count_request), 0);
+    send(other, count_request, strlen(count_request), 0);
+    assert_in_range(await_count(&bench, other), 1, 4);
+    while (calls < 51)
+        event_base_loop(bench.base, EVLOOP_ONCE);
+    close_counting_bench(&bench, greedy, other);
+}
+
+static void an_idle_client_gives_way_when_descriptors_run_out(void **state)
+{
+    (void)state;
+    struct bench bench = bench_new();
+    struct error error;
+    struct rlimit limit;
+    int calls = 0;
+
+    bench.server = rpc_listen(bench.base, bench.path, counting_methods, &calls, &error);
+
+    int idle = socket_connect(bench.path);
+    int other = socket_connect(bench.path);
+    int first_free = dup(idle);
+
+    close(first_free);
+    send(other, count_request, strlen(count_request), 0);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)first_free + 1, limit.rlim_max});
+    assert_int_equal(await_count(&bench, other), 1);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    close_counting_bench(&bench, idle, other);
+}
+
 static void silent_and_deaf_clients_keep_nobody_out(void **state)
 {
     (void)state;
@@ -202,6 +326,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_returns_its_result_or_the_servers_error),
         cmocka_unit_test(what_is_no_request_gets_the_standard_error),
+        cmocka_unit_test(a_request_that_would_take_too_much_memory_is_not_parsed),
+        cmocka_unit_test(a_client_that_pipelines_takes_turns_with_the_others),
+        cmocka_unit_test(an_idle_client_gives_way_when_descriptors_run_out),
         cmocka_unit_test(silent_and_deaf_clients_keep_nobody_out),
         cmocka_unit_test(only_a_stale_socket_is_replaced_and_the_new_one_is_private),
     };

@@ -34,7 +34,7 @@ static json_t *stop(void *base, const json_t *params, struct error *error)
     return echo(base, params, error);
 }
 
-static const struct rpc_method methods[] = {{"echo", echo}, {"stop", stop}, {0}};
+static const struct rpc_method methods[] = {{"echo", .call = echo}, {"stop", .call = stop}, {0}};
 
 static void *serve(void *base)
 {
