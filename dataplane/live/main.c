@@ -1,10 +1,12 @@
 /* railfab-switch: the poll-mode process. */
 #include <argp.h>
 #include <rte_launch.h>
+#include <sys/stat.h>
 
 #include "base/open_files.h"
 #include "base/units.h"
 #include "live/agent.h"
+#include "live/device/memif.h"
 
 const char *argp_program_version = "railfab-switch " RAILFAB_VERSION;
 
@@ -31,6 +33,7 @@ struct arguments {
     uint64_t mbufs;
     struct map mirrored;
     ARRAY(struct plugin) plugins;
+    ARRAY(char *) memif_options; /* the words of the command line that were rewritten */
 };
 
 static const struct argp_option options[] = {
@@ -200,6 +203,46 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments)
     return split > 0 ? split : 1;
 }
 
+/* Where the value of --vdev starts in this word; NULL if it has none. The EAL takes "--vd" too. */
+static const char *vdev_value(const char *previous, const char *word)
+{
+    const char *equals = strchr(word, '=');
+
+    if (strncmp(word, "--vd", strlen("--vd")) == 0)
+        return equals ? equals + 1 : NULL;
+    return strncmp(previous, "--vd", strlen("--vd")) == 0 && !strchr(previous, '=') ? word : NULL;
+}
+
+/* Gives each memif among the EAL's options a private socket, as a port's `vdev` gets. */
+static struct rte_mempool *start_eal(int argc, char **argv, struct arguments *arguments,
+                                     struct error *error)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *device = vdev_value(argv[i - 1], argv[i]);
+
+        if (!device || !memif_is_device(device))
+            continue;
+
+        char *prepared = memif_prepare_socket(device, error);
+
+        if (!prepared)
+            return NULL;
+        argv[i] = text_format("%.*s%s", (int)(device - argv[i]), argv[i], prepared);
+        ARRAY_PUSH(&arguments->memif_options, argv[i]);
+        free(prepared);
+    }
+
+    mode_t old_umask = umask(MEMIF_UMASK);
+
+    if (arguments->memif_options.count == 0)
+        umask(old_umask);
+
+    struct rte_mempool *pool = eal_start(argc, argv, (uint32_t)arguments->mbufs, error);
+
+    umask(old_umask);
+    return pool;
+}
+
 int main(int argc, char **argv)
 {
     struct arguments arguments = {.slowdown = 1, .lifetime_ps = TIME_MAX};
@@ -213,7 +256,7 @@ int main(int argc, char **argv)
     /* Each interface takes two. */
     open_files_allow_many();
 
-    struct rte_mempool *pool = eal_start(eal_argc, argv, (uint32_t)arguments.mbufs, &error);
+    struct rte_mempool *pool = start_eal(eal_argc, argv, &arguments, &error);
     bool done = pool && forward(&arguments, pool, &cpus, &error);
 
     if (pool && !eal_stop(pool, &stop_error) && done) {
@@ -224,6 +267,9 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < arguments.plugins.count; i++)
         free((char *)arguments.plugins.items[i].path);
     free(arguments.plugins.items);
+    for (size_t i = 0; i < arguments.memif_options.count; i++)
+        free(arguments.memif_options.items[i]);
+    free(arguments.memif_options.items);
     if (!done)
         fprintf(stderr, "railfab-switch: %s\n", error.message);
     return done ? EXIT_SUCCESS : (int)error.kind;

@@ -1,4 +1,5 @@
 """railfab-switch by itself, on the wall clock, between capture files."""
+import os
 import signal
 
 import kit
@@ -153,6 +154,28 @@ class Forwarding(Switch):
         self.await_sent(100)
         self.stop()
         self.assertCarried(1, flow(100))
+
+    def test_a_memif_socket_is_a_private_file_however_the_device_is_given(self):
+        self.addCleanup(os.umask, os.umask(0))
+        self.start(devices=(f"net_memif0,role=server,socket={self.scratch}/option",))
+        self.install(program({"device": "net_memif0"},
+                             {"vdev": "net_memif1,socket=relative,role=server"},
+                             {"vdev": "net_memif2,socket=relative,role=server,id=1"}))
+        for path in self.scratch / "option", self.folder / "relative":
+            self.assertTrue(path.is_socket())
+            self.assertEqual(path.stat().st_mode & 0o077, 0)
+        self.stop()
+        self.assertFalse((self.scratch / "option").exists())
+
+    def test_a_memif_server_replaces_no_file_but_a_socket(self):
+        self.start()
+        notes = self.write("notes", "mine")
+        for path, said in (notes, "not a socket"), (self.scratch / "absent/m", "No such file"):
+            port = {"vdev": f"net_memif0,role=server,socket={path}"}
+            answer = self.request("program.install", programs=[program(port, {"peer_node": 9})])
+            self.assertIn(said, answer["error"]["message"])
+        self.assertEqual(notes.read_text(), "mine")
+        self.stop()
 
     def test_it_stops_cleanly_under_a_flood(self):
         self.start(devices=("net_null0", "net_ring0"))

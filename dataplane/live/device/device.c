@@ -2,7 +2,9 @@
 
 #include <event2/event.h>
 #include <rte_dev.h>
+#include <sys/stat.h>
 
+#include "live/device/memif.h"
 #include "rpc/rpc.h"
 
 /* memif corrupts a frame that is longer than its buffers. */
@@ -40,7 +42,7 @@ static bool check_driver(const char *arguments, struct error *error)
 
     if (strstr(arguments, "af_packet") == arguments + strlen("net_"))
         return BAD_INPUT(error, "that driver hides drops and link state; use \"interface\"");
-    if (starts_with(arguments, "net_memif") && size &&
+    if (memif_is_device(arguments) && size &&
         strtoul(size + strlen(",bsize="), NULL, 10) < FRAME_MAX_BYTES + VLAN_TAG_BYTES)
         return BAD_INPUT(error, "memif corrupts frames longer than its bsize; leave that out");
     return true;
@@ -83,34 +85,47 @@ static uint16_t ethdev_matching(const char *name)
     return ethdev;
 }
 
+/* False if it did not get as far as asking DPDK. */
+static bool probe_memif(const char *arguments, struct error *error)
+{
+    char *prepared = memif_prepare_socket(arguments, error);
+
+    if (!prepared)
+        return false;
+
+    char *whole = strstr(prepared, ",bsize=")
+                      ? text_copy(prepared)
+                      : text_format("%s,bsize=%d", prepared, MEMIF_BUFFER_BYTES);
+    mode_t old_umask = umask(MEMIF_UMASK);
+
+    rte_dev_probe(whole);
+    umask(old_umask);
+    free(whole);
+    free(prepared);
+    return true;
+}
+
 /* DPDK says what went wrong only in its log. */
 static uint16_t probe(const char *arguments, struct error *error)
 {
-    bool needs_size = starts_with(arguments, "net_memif") && !strstr(arguments, ",bsize=");
-    char *whole = needs_size ? text_format("%s,bsize=%d", arguments, MEMIF_BUFFER_BYTES)
-                             : text_copy(arguments);
     bool taken[RTE_MAX_ETHPORTS];
     uint16_t ethdev = 0;
 
     for (uint16_t old = 0; old < RTE_MAX_ETHPORTS; old++)
         taken[old] = rte_eth_dev_is_valid_port(old);
-    rte_dev_probe(whole);
-    free(whole);
+    if (!memif_is_device(arguments))
+        rte_dev_probe(arguments);
+    else if (!probe_memif(arguments, error))
+        return NO_ETHDEV;
     for (ethdev = ethdev_from(0); ethdev != NO_ETHDEV && taken[ethdev];)
         ethdev = ethdev_from(ethdev + 1);
     if (ethdev == NO_ETHDEV)
         error_set(error, ERROR_BAD_INPUT,
-                  "DPDK did not attach it, and railfab-switch's log says why. Its name may be in "
+                  "DPDK did not attach it, and railfab-switch's log says why. Its name or socket "
+                  "may be in "
                   "use, a process has at most %d, and PCI needs vfio-pci and no --no-pci",
                   RTE_MAX_ETHPORTS);
     return ethdev;
-}
-
-/* DPDK still takes "master" for a server. */
-static bool is_memif_client(const char *arguments)
-{
-    return starts_with(arguments, "net_memif") && !strstr(arguments, ",role=server") &&
-           !strstr(arguments, ",role=master");
 }
 
 static struct device *attach_ethdev(const char *arguments, struct rte_mempool *pool,
@@ -118,7 +133,7 @@ static struct device *attach_ethdev(const char *arguments, struct rte_mempool *p
 {
     bool may_probe = check_driver(arguments, error) && clear_vhost_socket(arguments, error);
     uint16_t ethdev = may_probe ? probe(arguments, error) : NO_ETHDEV;
-    bool must_connect = is_memif_client(arguments);
+    bool must_connect = memif_is_client(arguments);
 
     if (ethdev != NO_ETHDEV && (must_connect ? ethdev_start_client(ethdev, pool, error)
                                              : ethdev_start(ethdev, 1, pool, error))) {
