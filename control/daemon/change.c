@@ -90,10 +90,14 @@ static void finish(struct resident *resident)
 static void end_checks(struct resident *resident)
 {
     json_t *absent = resident_absent(resident);
+    struct error error;
 
-    if (json_array_size(absent) == resident->member_count)
-        change_refuse(resident,
-                      &(struct error){ERROR_FAILED, "no switch process is there to check it"});
+    if (json_array_size(absent) == resident->member_count) {
+        error_set(&error, ERROR_FAILED, "no switch process is there to check it: %s%s absent",
+                  member_name(&resident->members[0]),
+                  resident->member_count > 1 ? " and the others are" : " is");
+        change_refuse(resident, &error);
+    }
     json_decref(absent);
     if (resident->change.is_refused)
         finish(resident);

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 
 #include "base/clock.h"
+#include "base/open_files.h"
 #include "rpc/tls.h"
 
 void resident_say(const struct resident *resident, const char *format, ...)
@@ -72,9 +73,15 @@ bool resident_is_calm(const struct resident *resident)
 
 static void answer_waiters(struct resident *resident)
 {
-    for (size_t i = 0; i < resident->waiters.count; i++)
-        rpc_server_reply(resident->server, resident->waiters.items[i].ticket,
-                         resident->waiters.items[i].result, NULL);
+    for (size_t i = 0; i < resident->waiters.count; i++) {
+        const struct waiter *waiter = &resident->waiters.items[i];
+        json_t *absent = resident_absent(resident);
+
+        if (json_array_size(absent) > 0)
+            json_object_set(waiter->result, "absent", absent);
+        json_decref(absent);
+        rpc_server_reply(resident->server, waiter->ticket, waiter->result, NULL);
+    }
     resident->waiters.count = 0;
 }
 
@@ -229,6 +236,7 @@ bool resident_run(const struct controller_options *options, FILE *log, struct er
 
     /* A log that nobody reads any more is no reason to stop. */
     signal(SIGPIPE, SIG_IGN);
+    open_files_allow_many();
     resident.tick =
         memory_checked(event_new(resident.base, -1, EV_PERSIST, resident_advance, &resident));
 

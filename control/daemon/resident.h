@@ -14,7 +14,7 @@
 #define NS_PER_MS INT64_C(1000000)
 #define POLL_MS 50
 /* A process that owes an answer for this long is not waited for. */
-#define PATIENCE_MS 2000
+#define PATIENCE_MS 1500
 
 /* What a process has been sent since the controller started, whether or not it took it. */
 struct sent_counts {

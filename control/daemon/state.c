@@ -76,8 +76,10 @@ static json_t *source_in_force(const struct resident *resident, const json_t *st
 {
     const json_t *file = json_object_get(state, "file");
     json_t *applied = json_object_get(state, "applied");
-    bool is_unedited = have_same(file, resident->started_with, "text") &&
-                       have_same(file, resident->started_with, "settings");
+    bool is_unedited =
+        have_same(file, resident->started_with, "text") &&
+        have_same(file, resident->started_with, "settings") &&
+        (!json_object_get(file, "topology") || have_same(file, resident->started_with, "topology"));
 
     return is_unedited && !json_equal(file, applied) ? applied : resident->started_with;
 }

@@ -1,22 +1,13 @@
 #include "lab/design.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/text_file.h"
 #include "scenario/document.h"
-
-json_t *lab_source_read(const char *path, json_t *settings, struct error *error)
-{
-    char *text = text_file_read(path, DOCUMENT_MAX_BYTES, error);
-    json_t *source =
-        text ? json_pack("{ss ss sO*}", "name", path, "text", text, "settings", settings) : NULL;
-
-    if (text && !source)
-        error_set(error, ERROR_BAD_INPUT, "%.800s: the path is not UTF-8", path);
-    free(text);
-    return source;
-}
 
 /* `*key` is the caller's to free, and holds the value too. */
 static bool split_setting(const json_t *json, struct setting *setting, char **key,
@@ -57,12 +48,68 @@ static struct scenario *parse_source(const json_t *source, struct error *error)
     return scenario;
 }
 
+/* The scenario reader takes a topology by its path, so the saved text gets one in memory. */
+static struct scenario *parse_with_saved_topology(const json_t *source, struct error *error)
+{
+    const char *topology = json_text_in(source, "topology");
+
+    if (!topology)
+        return parse_source(source, error);
+
+    int fd = memfd_create("topology", MFD_CLOEXEC);
+    json_t *redirected = json_pack("{sO* sO* s[]}", "name", json_object_get(source, "name"), "text",
+                                   json_object_get(source, "text"), "settings");
+    json_t *settings = json_object_get(redirected, "settings");
+    struct scenario *scenario = NULL;
+
+    json_array_extend(settings, json_object_get(source, "settings"));
+    json_array_append_new(settings, json_sprintf("fabric.path=/proc/self/fd/%d", fd));
+    if (fd >= 0 && dprintf(fd, "%s", topology) >= 0)
+        scenario = parse_source(redirected, error);
+    else
+        error_set(error, ERROR_FAILED, "cannot keep the topology file in memory: %s",
+                  strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    json_decref(redirected);
+    return scenario;
+}
+
+static bool add_topology(json_t *source, struct error *error)
+{
+    struct scenario *scenario = parse_source(source, error);
+    const char *path = scenario ? scenario->fabric.path : NULL;
+    char *text = path ? text_file_read(path, SIZE_MAX / 2, error) : NULL;
+    bool is_complete = scenario && (!path || text);
+
+    if (text)
+        json_object_set_new(source, "topology", json_any_text(text));
+    free(text);
+    scenario_free(scenario);
+    return is_complete;
+}
+
+json_t *lab_source_read(const char *path, json_t *settings, struct error *error)
+{
+    char *text = text_file_read(path, DOCUMENT_MAX_BYTES, error);
+    json_t *source =
+        text ? json_pack("{ss ss sO*}", "name", path, "text", text, "settings", settings) : NULL;
+
+    if (text && !source)
+        error_set(error, ERROR_BAD_INPUT, "%.800s: the path is not UTF-8", path);
+    free(text);
+    if (source && add_topology(source, error))
+        return source;
+    json_decref(source);
+    return NULL;
+}
+
 struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error)
 {
     struct lab_design *design = memory_zeroed(1, sizeof(*design));
 
     design->source = json_incref(source);
-    design->scenario = parse_source(source, error);
+    design->scenario = parse_with_saved_topology(source, error);
     if (design->scenario && scenario_suits_lab(design->scenario, warnings, error))
         design->topology = topology_build(design->scenario, error);
     if (design->topology)

@@ -4,13 +4,17 @@
 #include "lab/layout.h"
 
 struct lab_design {
-    json_t *source; /* {"name", "text", "settings": ["KEY=VALUE"]}: enough to make it again */
+    /* {"name", "text", "settings": ["KEY=VALUE"], "topology"}: enough to make it again */
+    json_t *source;
     struct scenario *scenario;
     struct topology *topology;
     struct lab_layout *layout;
 };
 
-/* The source of the file as it is now. `settings` is borrowed, and may be NULL. */
+/*
+ * The source of the file as it is now, with the text of the topology file if it names one.
+ * `settings` is borrowed, and may be NULL.
+ */
 json_t *lab_source_read(const char *path, json_t *settings, struct error *error);
 struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error);
 void lab_design_free(struct lab_design *design);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/lab_verbs.h"
@@ -42,13 +43,14 @@ static void blame_original(const char *copy, const char *original, struct error 
         error_set(error, said.kind, "%s%s", original, place + strlen(copy));
 }
 
-static bool deploy_or_undo(struct lab *lab, const char *name, const struct blueprint *blueprint,
+static bool deploy_or_undo(struct lab *lab, const char *name, struct blueprint *blueprint,
                            struct error *error)
 {
     struct warnings warnings = {0};
     struct error undoing;
 
     interrupt_defer();
+    umask(LAB_UMASK);
     if (!lab_create(lab, name, error))
         return false;
 
@@ -56,7 +58,7 @@ static bool deploy_or_undo(struct lab *lab, const char *name, const struct bluep
 
     if (!deployed)
         blame_original(LAB_SCENARIO, blueprint->scenario->name, error);
-    if (!deployed && !lab_destroy(lab, &undoing))
+    if (!deployed && !lab_destroy(lab, &warnings, &undoing))
         warnings_add(&warnings, "%s", undoing.message);
     report(&warnings);
     return deployed;
@@ -75,6 +77,9 @@ bool deploy_verb(struct lab *lab, const struct lab_arguments *arguments, struct 
 bool start_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
 {
     struct warnings warnings = {0};
+
+    umask(LAB_UMASK);
+
     bool started = lab_lock(lab, error) && lab_start(lab, interrupt_pending, &warnings, error);
 
     (void)arguments;
@@ -84,12 +89,18 @@ bool start_verb(struct lab *lab, const struct lab_arguments *arguments, struct e
 
 bool destroy_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
 {
+    struct warnings warnings = {0};
+
     (void)arguments;
     if (!lab_lock(lab, error))
         return false;
     /* It may be ending the very shell that it was typed in. */
     interrupt_defer();
-    return lab_destroy(lab, error);
+
+    bool destroyed = lab_destroy(lab, &warnings, error);
+
+    report(&warnings);
+    return destroyed;
 }
 
 /* The keeper: it holds the descriptors that it was started with until a signal ends it. */
@@ -110,18 +121,41 @@ static bool tell_control(const struct lab *lab, const char *method, json_t *para
         return BAD_INPUT(error, "names and paths must be UTF-8");
 
     json_t *answer = lab_call_control(lab, method, params, error);
+    const json_t *absent = json_object_get(answer, "absent");
+    struct warnings warnings = {0};
     bool answered = answer;
 
+    for (size_t i = 0; i < json_array_size(absent); i++)
+        warnings_add(&warnings, "the process %s is absent, and gets the change when it returns",
+                     json_string_value(json_array_get(absent, i)));
+    report(&warnings);
     json_decref(answer);
     return answered;
+}
+
+/* A switch process loads a plugin only when it starts. */
+static bool check_plugin(const struct lab *lab, const struct blueprint *blueprint,
+                         struct error *error)
+{
+    return !blueprint->plugin_copy ||
+           strcmp(blueprint->plugin_copy, lab_text(lab->state, "plugin")) == 0 ||
+           BAD_INPUT(error,
+                     "%.800s: the lab was not deployed with this plugin as it is now; deploy it "
+                     "anew for that",
+                     blueprint->scenario->routing.policy);
 }
 
 bool apply_verb(struct lab *lab, const struct lab_arguments *arguments, struct error *error)
 {
     struct blueprint blueprint;
     char *copy = lab_path(lab, "applied.yaml");
+
+    umask(LAB_UMASK);
+
     bool applied =
         load(&blueprint, arguments, error) && lab_lock(lab, error) &&
+        blueprint_copy_certificates(&blueprint, lab, error) &&
+        blueprint_copy_plugin(&blueprint, lab, error) && check_plugin(lab, &blueprint, error) &&
         lab_write_file(lab, "applied.yaml", blueprint.text, error) &&
         tell_control(lab, "scenario.apply",
                      json_pack("{ss so}", "path", copy, "settings", blueprint_settings(&blueprint)),

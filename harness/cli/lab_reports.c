@@ -8,6 +8,7 @@
 #include "cli/lab_verbs.h"
 #include "console/interrupt.h"
 #include "live/lab/metrics.h"
+#include "live/lab/metrics_server.h"
 #include "live/lab/resident.h"
 #include "live/lab/tap.h"
 #include "live/lab/view.h"
@@ -60,6 +61,8 @@ static void add_processes(json_t *description, const struct lab *lab)
         const char *name = lab_text(entry, "name");
         pid_t pid = resident_pid(lab->folder, name);
 
+        if (resident_is_stopped(lab->folder, name))
+            json_array_append_new(json_object_get(description, "stopped"), json_string(name));
         if (pid)
             json_array_append_new(
                 json_object_get(description, "processes"),
@@ -73,11 +76,12 @@ bool inspect_verb(struct lab *lab, const struct lab_arguments *arguments, struct
 {
     pid_t keeper = resident_pid(lab->folder, LAB_KEEPER);
     json_t *description = json_pack(
-        "{ss so* so so s[] s[] so}", "name", lab->name, "folder", json_string(lab->folder), "hosts",
-        select_columns(&inspected[0], json_object_get(lab->state, "hosts")), "switches",
+        "{ss so* so so s[] s[] s[] so}", "name", lab->name, "folder", json_string(lab->folder),
+        "hosts", select_columns(&inspected[0], json_object_get(lab->state, "hosts")), "switches",
         select_columns(&inspected[1], json_object_get(lab->state, "switches")), "processes",
-        "ended", "keeper_pid", keeper ? json_integer(keeper) : json_null());
+        "ended", "stopped", "keeper_pid", keeper ? json_integer(keeper) : json_null());
     const json_t *ended = json_object_get(description, "ended");
+    const json_t *stopped = json_object_get(description, "stopped");
 
     (void)error;
     add_processes(description, lab);
@@ -91,6 +95,9 @@ bool inspect_verb(struct lab *lab, const struct lab_arguments *arguments, struct
     for (size_t i = 0; keeper && i < json_array_size(ended); i++)
         printf("The process %s has ended; `railfab lab start' starts it again.\n",
                json_string_value(json_array_get(ended, i)));
+    for (size_t i = 0; i < json_array_size(stopped); i++)
+        printf("The process %s is stopped; `kill -CONT' with its pid resumes it.\n",
+               json_string_value(json_array_get(stopped, i)));
     if (!keeper)
         puts("It has lost its namespaces; destroy it, and deploy it again.");
     json_decref(description);
@@ -135,16 +142,30 @@ static const struct view *find_view(const char *name, struct error *error)
     return NULL;
 }
 
-static bool read_after(struct showing *showing, double seconds, struct error *error)
+/*
+ * Takes a reading `seconds` after the start of the last. One that only completes the last does not
+ * wait a second time for the processes that were absent.
+ */
+static bool read_after(struct showing *showing, double seconds, bool completes_last,
+                       struct error *error)
 {
-    clock_sleep_ns((int64_t)(seconds * CLOCK_NS_PER_S));
-    warnings_free(&showing->warnings);
-    showing->warnings = (struct warnings){0};
+    int64_t wait_ns = showing->now.time_ns + (int64_t)(seconds * CLOCK_NS_PER_S) - clock_now_ns();
+    struct lab_query query = {showing->view->method, showing->only,
+                              .among = completes_last ? &showing->before : NULL};
+
+    if (wait_ns > 0)
+        clock_sleep_ns(wait_ns);
+    if (!completes_last) {
+        warnings_free(&showing->warnings);
+        showing->warnings = (struct warnings){0};
+    }
     json_decref(showing->before.answers);
     showing->before = showing->now;
-    showing->now = lab_read(showing->lab, showing->view->method, showing->only, &showing->warnings);
-    return json_object_size(showing->now.answers) > 0 ||
-           FAILED(error, "%s", showing->warnings.lines.items[0]);
+    showing->now = lab_read(showing->lab, &query, &showing->warnings);
+    if (json_object_size(showing->now.answers) > 0)
+        return true;
+    command_warn(&showing->warnings, 1);
+    return FAILED(error, "%s", showing->warnings.lines.items[0]);
 }
 
 static void print_reading(const struct showing *showing)
@@ -170,14 +191,15 @@ static void print_reading(const struct showing *showing)
 static bool show(struct showing *showing, struct error *error)
 {
     double watch_s = showing->arguments->watch_s;
-    bool good = read_after(showing, 0, error) && (!showing->view->needs_two_readings ||
-                                                  read_after(showing, FIRST_INTERVAL_S, error));
+    bool good =
+        read_after(showing, 0, false, error) &&
+        (!showing->view->needs_two_readings || read_after(showing, FIRST_INTERVAL_S, true, error));
 
     while (good) {
         print_reading(showing);
         if (watch_s <= 0 || ferror(stdout))
             break;
-        good = read_after(showing, watch_s, error);
+        good = read_after(showing, watch_s, false, error);
     }
     return good;
 }
@@ -226,6 +248,11 @@ bool metrics_verb(struct lab *lab, const struct lab_arguments *arguments, struct
 {
     if (arguments->listen)
         return lab_metrics_serve(lab, arguments->listen, stderr, error);
-    lab_metrics_write(lab, stdout);
+
+    struct warnings warnings = {0};
+
+    lab_metrics_write(lab, stdout, &warnings);
+    command_warn(&warnings, 0);
+    warnings_free(&warnings);
     return true;
 }

@@ -2,6 +2,7 @@
 import os
 import re
 import struct
+import signal
 import subprocess
 
 from kit import BIN, RAILFAB, clos, main
@@ -134,6 +135,12 @@ class Hosts(LabCase):
         lab = Lab(self, prefix=["nsenter", *inside]).deploy(fabric, **sections)
         wait_for(lambda: lab.reaches("host0", "172.20.1.9"), "the far host")
         self.assertGreater(lab.show("interfaces", "leaf1", peer="host1")[0]["tx_packets"], 0)
+        folder.rename(self.scratch / "moved")
+        lab.kill("control")
+        lab.do("start")
+        far.send_signal(signal.SIGSTOP)
+        self.assertIn('process="far"} 0', lab.do("metrics").stdout)
+        self.assertIn("far", lab.do("start", status=1).stderr)
         lab.do("destroy")
         self.assertIsNone(far.poll())
 

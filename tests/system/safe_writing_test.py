@@ -153,6 +153,21 @@ class LabCapture(LabCase):
         self.assertEqual(self.capture(lab, path), 0)
         self.assertEqual(len(self.call("-r", path, program="tshark").stdout.splitlines()), 40)
 
+    def test_a_replaced_file_keeps_its_owner_and_mode_and_so_does_its_draft(self):
+        lab, path = self.lab(), self.write("link.pcap", "earlier")
+        owner = (os.geteuid(), os.getegid()) if os.geteuid() else (65534, 65534)
+        os.chown(path, *owner)
+        for mode, umask in (0o600, 0), (0o664, 0o077):
+            path.chmod(mode)
+            capture = lab.spawn("capture", "leaf0", "host0", "-o", path, umask=umask)
+            capture.stderr.readline()
+            (draft,) = path.parent.glob("*.partial")
+            self.assertEqual(draft.stat().st_mode & 0o777, mode)
+            capture.terminate()
+            self.assertEqual(capture.wait(), 0)
+            status = path.stat()
+            self.assertEqual((status.st_mode & 0o777, status.st_uid, status.st_gid), (mode, *owner))
+
 
 if __name__ == "__main__":
     main()

@@ -4,6 +4,8 @@
 
 #include "base/text_file.h"
 #include "base/units.h"
+#include "live/lab/inputs.h"
+#include "rpc/tls.h"
 #include "run/run.h"
 
 #define SCENARIO_MAX_BYTES (16 << 20)
@@ -73,10 +75,62 @@ void blueprint_free(struct blueprint *blueprint)
     if (blueprint->scenario)
         scenario_free(blueprint->scenario);
     free(blueprint->text);
+    free(blueprint->topology_copy);
+    free(blueprint->certificates_copy);
+    free(blueprint->plugin_copy);
 }
 
-static void add_path(json_t *settings, const char *key, const char *path)
+bool blueprint_copy_topology(struct blueprint *blueprint, const struct lab *lab,
+                             struct error *error)
 {
+    const char *path = blueprint->scenario->fabric.path;
+
+    if (path)
+        blueprint->topology_copy = lab_inputs_copy_file(lab, path, error);
+    return !path || blueprint->topology_copy;
+}
+
+static bool has_other_servers(const struct lab_layout *layout)
+{
+    for (size_t i = 0; i < layout->processes.count; i++)
+        if (layout->processes.items[i].control)
+            return true;
+    return false;
+}
+
+/* The originals are checked first, so that an error names the user's file and sees its mode. */
+bool blueprint_copy_certificates(struct blueprint *blueprint, const struct lab *lab,
+                                 struct error *error)
+{
+    const char *folder = blueprint->scenario->lab.certificates;
+
+    if (!folder || !has_other_servers(blueprint->layout))
+        return true;
+
+    char *paths[] = {text_format("%s/" RPC_AUTHORITY ".pem", folder),
+                     text_format("%s/" RPC_CONTROLLER ".pem", folder),
+                     text_format("%s/" RPC_CONTROLLER ".key", folder), NULL};
+
+    if (tls_identity_is_usable(&(struct rpc_identity){folder, RPC_CONTROLLER}, error))
+        blueprint->certificates_copy = lab_inputs_copy(lab, (const char *const *)paths, error);
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        free(paths[i]);
+    return blueprint->certificates_copy;
+}
+
+bool blueprint_copy_plugin(struct blueprint *blueprint, const struct lab *lab, struct error *error)
+{
+    const char *policy = blueprint->scenario->routing.policy;
+
+    if (!strchr(policy, '/') || has_other_servers(blueprint->layout))
+        return true;
+    blueprint->plugin_copy = lab_inputs_copy_file(lab, policy, error);
+    return blueprint->plugin_copy;
+}
+
+static void add_path(json_t *settings, const char *key, const char *original, const char *copy)
+{
+    const char *path = copy ? copy : original;
     json_t *text = path ? json_string(path) : NULL;
     char *quoted = json_dumps(text, JSON_ENCODE_ANY);
 
@@ -94,9 +148,10 @@ json_t *blueprint_settings(const struct blueprint *blueprint)
     for (size_t i = 0; i < blueprint->setting_count; i++)
         json_array_append_new(settings, json_sprintf("%s=%s", blueprint->settings[i].key,
                                                      blueprint->settings[i].value));
-    add_path(settings, "fabric.path", scenario->fabric.path);
-    add_path(settings, "lab.certificates", scenario->lab.certificates);
+    add_path(settings, "fabric.path", scenario->fabric.path, blueprint->topology_copy);
+    add_path(settings, "lab.certificates", scenario->lab.certificates,
+             blueprint->certificates_copy);
     if (strchr(scenario->routing.policy, '/'))
-        add_path(settings, "routing.policy", scenario->routing.policy);
+        add_path(settings, "routing.policy", scenario->routing.policy, blueprint->plugin_copy);
     return settings;
 }

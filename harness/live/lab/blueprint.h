@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lab/layout.h"
+#include "live/lab/lab.h"
 
 struct blueprint {
     char *text; /* as its user wrote it, since a lab has its own defaults for what is left out */
@@ -10,12 +11,24 @@ struct blueprint {
     struct scenario *scenario;
     struct topology *topology;
     struct lab_layout *layout;
+    /* The lab's own copies of what the scenario names; NULL for what has not been copied. */
+    char *topology_copy;
+    char *certificates_copy;
+    char *plugin_copy;
 };
 
 /* The settings must outlive it. Free it also when this fails. */
 bool blueprint_load(struct blueprint *blueprint, const char *path, const struct setting *settings,
                     size_t count, struct warnings *warnings, struct error *error);
 void blueprint_free(struct blueprint *blueprint);
+
+/* Only `deploy` needs this: the controller saves the topology of a scenario that is applied. */
+bool blueprint_copy_topology(struct blueprint *blueprint, const struct lab *lab,
+                             struct error *error);
+bool blueprint_copy_certificates(struct blueprint *blueprint, const struct lab *lab,
+                                 struct error *error);
+/* Not for a lab with other servers, where a switch process knows a plugin by its original path. */
+bool blueprint_copy_plugin(struct blueprint *blueprint, const struct lab *lab, struct error *error);
 
 /* "KEY=VALUE" for each setting, and for each path, so that a copy of the text means the same. */
 json_t *blueprint_settings(const struct blueprint *blueprint);

@@ -109,10 +109,13 @@ static bool lay_network_apart(const struct lab *lab, const struct blueprint *blu
     return status == 0;
 }
 
-bool lab_deploy(struct lab *lab, const struct blueprint *blueprint, bool (*cancelled)(void),
+bool lab_deploy(struct lab *lab, struct blueprint *blueprint, bool (*cancelled)(void),
                 struct warnings *warnings, struct error *error)
 {
     return lab_write_file(lab, LAB_SCENARIO, blueprint->text, error) &&
+           blueprint_copy_topology(blueprint, lab, error) &&
+           blueprint_copy_certificates(blueprint, lab, error) &&
+           blueprint_copy_plugin(blueprint, lab, error) &&
            lay_network_apart(lab, blueprint, error) && lab_read_state(lab, error) &&
            lab_start(lab, cancelled, warnings, error);
 }

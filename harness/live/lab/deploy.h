@@ -7,5 +7,5 @@
  * Fills a lab that has just been created, and returns once it forwards. It gives up as soon as
  * `cancelled` says so. If it fails, the caller destroys what there is.
  */
-bool lab_deploy(struct lab *lab, const struct blueprint *blueprint, bool (*cancelled)(void),
+bool lab_deploy(struct lab *lab, struct blueprint *blueprint, bool (*cancelled)(void),
                 struct warnings *warnings, struct error *error);

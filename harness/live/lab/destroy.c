@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/folder.h"
 #include "base/json.h"
+#include "live/lab/calls.h"
 #include "live/lab/namespace.h"
 #include "live/lab/resident.h"
 
@@ -32,8 +33,11 @@ static bool signal_and_await(const struct targets *targets, int number, int pati
     int64_t deadline_ns = clock_now_ns() + (int64_t)patience_ms * NS_PER_MS;
     bool ended = true;
 
-    for (size_t i = 0; i < targets->fds.count; i++)
+    for (size_t i = 0; i < targets->fds.count; i++) {
         syscall(SYS_pidfd_send_signal, targets->fds.items[i], number, NULL, 0);
+        /* A stopped process would not act on SIGTERM. */
+        syscall(SYS_pidfd_send_signal, targets->fds.items[i], SIGCONT, NULL, 0);
+    }
     for (size_t i = 0; i < targets->fds.count; i++) {
         struct pollfd end = {.fd = targets->fds.items[i], .events = POLLIN};
         int ready = 0;
@@ -136,14 +140,53 @@ static bool end_guests(const struct lab *lab)
     return false;
 }
 
-bool lab_destroy(struct lab *lab, struct error *error)
+/* A process that hangs would not act on SIGTERM either, so there is no use in waiting for it. */
+static void kill_hung(const struct lab *lab, struct warnings *warnings)
+{
+    size_t count = 0;
+    struct lab_call *statuses = lab_call_local_statuses(lab, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name = statuses[i].process;
+        int pidfd = statuses[i].is_unresponsive ? resident_open(lab->folder, name) : -1;
+
+        json_decref(statuses[i].result);
+        if (pidfd < 0)
+            continue;
+        if (resident_is_stopped(lab->folder, name)) {
+            warnings_add(warnings, "the process %s was stopped", name);
+        } else {
+            warnings_add(warnings, "the process %s did not answer, and was killed", name);
+            syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+        }
+        close(pidfd);
+    }
+    free(statuses);
+}
+
+static bool end_keeper(const struct lab *lab)
+{
+    struct targets keeper = {0};
+    int pidfd = resident_open(lab->folder, LAB_KEEPER);
+
+    if (pidfd >= 0)
+        ARRAY_PUSH(&keeper.fds, pidfd);
+    return end_all(keeper, GUEST_PATIENCE_MS);
+}
+
+bool lab_destroy(struct lab *lab, struct warnings *warnings, struct error *error)
 {
     struct error ignored;
 
     if (!lab->state)
         lab_read_state(lab, &ignored);
+    kill_hung(lab, warnings);
 
-    bool guests_ended = end_guests(lab);
+    /*
+     * The keeper goes first. `exec` enters its host and then checks that the keeper still runs, so
+     * it either gives up or is in the namespace by the time that the guests are looked for.
+     */
+    bool guests_ended = end_keeper(lab) && end_guests(lab);
 
     if (!end_all(find_residents(lab), RESIDENT_PATIENCE_MS) || !guests_ended)
         return FAILED(error, "a process of the lab %s would not end; try again", lab->name);

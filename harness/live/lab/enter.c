@@ -1,6 +1,7 @@
 #include "live/lab/enter.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -8,6 +9,7 @@
 
 #include "base/json.h"
 #include "live/lab/namespace.h"
+#include "live/lab/resident.h"
 
 static void mount_own_view(const struct lab *lab)
 {
@@ -47,6 +49,7 @@ bool lab_enter_host(const struct lab *lab, const char *name, struct error *error
     if (!space)
         return host && BAD_INPUT(error, "%s is on a bound port, so the lab did not make it", name);
 
+    struct pollfd keeper_end = {.fd = resident_open(lab->folder, LAB_KEEPER), .events = POLLIN};
     int fd = lab_namespace(lab, json_integer_in(space, "fd"), error);
     bool entered = fd >= 0 && namespace_enter(fd, error) && take_name(name, error);
 
@@ -56,5 +59,10 @@ bool lab_enter_host(const struct lab *lab, const char *name, struct error *error
         mount_own_view(lab);
         export_lab(lab);
     }
+    /* lab_destroy() ends the keeper before it looks for processes on the hosts. */
+    if (entered && (keeper_end.fd < 0 || poll(&keeper_end, 1, 0) != 0))
+        entered = FAILED(error, "the lab %s is being destroyed", lab->name);
+    if (keeper_end.fd >= 0)
+        close(keeper_end.fd);
     return entered;
 }

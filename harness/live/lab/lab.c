@@ -13,8 +13,9 @@
 
 #define NAME_MAX_LENGTH 48
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-/* With it, no folder but a lab's can be destroyed as one. */
 #define FOLDER_SUFFIX ".lab"
+/* A folder is a lab's only if it has this file, which is empty until the keeper starts. */
+#define MARKER_FILE LAB_KEEPER ".pid"
 
 static bool check_name(const char *name, struct error *error)
 {
@@ -44,8 +45,11 @@ static char *wanted_home(void)
 static bool make_private(const char *path, struct error *error)
 {
     struct stat status;
+    mode_t old_umask = umask(LAB_UMASK);
+    bool exists = mkdir(path, 0700) == 0 || errno == EEXIST;
 
-    if ((mkdir(path, 0700) != 0 && errno != EEXIST) || lstat(path, &status) != 0)
+    umask(old_umask);
+    if (!exists || lstat(path, &status) != 0)
         return FAILED(error, "%s: cannot keep labs there: %s", path, strerror(errno));
     if (S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 022))
         return true;
@@ -64,7 +68,17 @@ static char *labs_home(struct error *error)
     return home;
 }
 
-static int is_lab_folder(const struct dirent *entry)
+static bool has_marker(const char *folder)
+{
+    char *marker = text_format("%s/" MARKER_FILE, folder);
+    struct stat status;
+    bool is_there = lstat(marker, &status) == 0 && S_ISREG(status.st_mode);
+
+    free(marker);
+    return is_there;
+}
+
+static int has_lab_suffix(const struct dirent *entry)
 {
     const char *dot = strrchr(entry->d_name, '.');
 
@@ -75,13 +89,16 @@ json_t *lab_names(struct error *error)
 {
     char *home = labs_home(error);
     struct dirent **entries = NULL;
-    int count = home ? scandir(home, &entries, is_lab_folder, alphasort) : 0;
+    int count = home ? scandir(home, &entries, has_lab_suffix, alphasort) : 0;
     json_t *names = home ? json_array() : NULL;
 
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
+        char *folder = text_format("%s/%s", home, name);
 
-        json_array_append_new(names, json_stringn(name, strlen(name) - strlen(FOLDER_SUFFIX)));
+        if (has_marker(folder))
+            json_array_append_new(names, json_stringn(name, strlen(name) - strlen(FOLDER_SUFFIX)));
+        free(folder);
         free(entries[i]);
     }
     free(entries);
@@ -100,14 +117,26 @@ static bool locate(struct lab *lab, const char *name, struct error *error)
     return lab->folder;
 }
 
+static bool refuse_other_folder(const struct lab *lab, struct error *error)
+{
+    return FAILED(error, "%s is not a lab's folder, so it is left as it is", lab->folder);
+}
+
 bool lab_create(struct lab *lab, const char *name, struct error *error)
 {
     if (!locate(lab, name, error))
         return false;
-    if (mkdir(lab->folder, 0700) == 0)
-        return lab_lock(lab, error);
+    if (mkdir(lab->folder, 0700) == 0) {
+        bool is_marked = lab_lock(lab, error) && lab_write_file(lab, MARKER_FILE, "", error);
+
+        if (!is_marked)
+            rmdir(lab->folder);
+        return is_marked;
+    }
     if (errno != EEXIST)
         return FAILED(error, "%s: %s", lab->folder, strerror(errno));
+    if (!has_marker(lab->folder))
+        return refuse_other_folder(lab, error);
     return FAILED(error, "there is a lab named %s already; destroy it, or give another --name",
                   name);
 }
@@ -121,7 +150,8 @@ static bool refuse_absent(const struct lab *lab, struct error *error)
 bool lab_find(struct lab *lab, const char *name, struct error *error)
 {
     return locate(lab, name, error) &&
-           (access(lab->folder, F_OK) == 0 || refuse_absent(lab, error));
+           (access(lab->folder, F_OK) == 0 || refuse_absent(lab, error)) &&
+           (has_marker(lab->folder) || refuse_other_folder(lab, error));
 }
 
 bool lab_open(struct lab *lab, const char *name, struct error *error)
@@ -165,11 +195,15 @@ bool lab_write_file(const struct lab *lab, const char *name, const char *text, s
     char *path = lab_path(lab, name);
     char *draft = text_format("%s.new", path);
     FILE *file = fopen(draft, "we");
-    bool written = file && fputs(text, file) >= 0;
+    /* Any user on a host may read /etc/hosts. */
+    mode_t mode = strcmp(name, LAB_HOSTS_FILE) == 0 ? 0644 : 0600;
+    bool written = file && fchmod(fileno(file), mode) == 0 && fputs(text, file) >= 0;
 
     written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
-    if (!written)
+    if (!written) {
         error_set(error, ERROR_FAILED, "%s: %s", path, strerror(errno));
+        unlink(draft);
+    }
     free(draft);
     free(path);
     return written;

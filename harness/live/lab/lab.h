@@ -3,9 +3,10 @@
  * ids, and lab.json, which is written once:
  *
  *   hosts       [{name, switch, address, address6, namespace: {fd, inode, cookie}}]
- *   switches    [{name, node, process, address, address6, peers: [the name at each port's far
- * end]}] processes   [{name, role, command, namespace_fd}], or [{name, role, server}] for one
- * elsewhere fabric_fd   the namespace of the switches' ends of the veths
+ *   switches    [{name, node, process, address, address6, peers: [each port's far end]}]
+ *   processes   [{name, role, command, namespace_fd}], or [{name, role, server}] for one elsewhere
+ *   fabric_fd   the namespace of the switches' ends of the veths
+ *   plugin      the copy of the plugin that the switch processes load, if there is one
  *
  * A namespace's fd is its number in the keeper, a process that does nothing but hold them open.
  */
@@ -21,6 +22,8 @@
 #define LAB_SCENARIO "scenario.yaml"
 #define LAB_FABRIC_NAMESPACE "fabric.netns"
 #define LAB_HOSTS_FILE "hosts"
+/* Of the commands that write to a lab's folder, and of the processes that they start. */
+#define LAB_UMASK 0077
 
 struct lab {
     char *name;

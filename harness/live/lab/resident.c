@@ -11,8 +11,10 @@
 
 #define LINE_BYTES 1024
 /* In /proc/PID/stat, counted from the state. */
+#define FIELD_FLAGS 6
 #define FIELD_THREADS 17
 #define FIELD_START_TIME 19
+#define FLAG_EXITING 0x4 /* Linux's PF_EXITING */
 
 struct line {
     char text[LINE_BYTES];
@@ -51,15 +53,19 @@ static unsigned long long stat_field(const char *state, int number)
     return field ? strtoull(field, NULL, 10) : 0;
 }
 
+static struct line stat_of(pid_t pid)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    return first_line(path);
+}
+
 /* "PID START_TIME BOOT", or empty for a process whose last thread has ended. */
 static struct line identity_of(pid_t pid)
 {
     struct line identity = {""};
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-    struct line stat = first_line(path);
+    struct line stat = stat_of(pid);
     const char *state = strrchr(stat.text, ')');
 
     if (state && (!strchr("ZX", state[2]) || stat_field(state, FIELD_THREADS) > 1))
@@ -90,6 +96,22 @@ pid_t resident_pid(const char *folder, const char *name)
 
     free(path);
     return pid > 0 && strcmp(identity_of(pid).text, recorded.text) == 0 ? pid : 0;
+}
+
+bool resident_is_stopped(const char *folder, const char *name)
+{
+    struct line stat = stat_of(resident_pid(folder, name));
+    const char *state = strrchr(stat.text, ')');
+
+    return state && state[2] == 'T';
+}
+
+bool resident_is_exiting(const char *folder, const char *name)
+{
+    struct line stat = stat_of(resident_pid(folder, name));
+    const char *state = strrchr(stat.text, ')');
+
+    return !state || (stat_field(state, FIELD_FLAGS) & FLAG_EXITING);
 }
 
 int resident_open(const char *folder, const char *name)

@@ -22,6 +22,10 @@ void resident_release(struct process *process);
 
 /* Its id while it runs, and otherwise 0. */
 pid_t resident_pid(const char *folder, const char *name);
+/* By SIGSTOP or the like. */
+bool resident_is_stopped(const char *folder, const char *name);
+/* True also once it has ended. Linux can take seconds to close a killed process's interfaces. */
+bool resident_is_exiting(const char *folder, const char *name);
 /* A pidfd of it while it runs, and otherwise -1. */
 int resident_open(const char *folder, const char *name);
 

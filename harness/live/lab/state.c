@@ -84,8 +84,9 @@ static unsigned add_devices(json_t *command, const struct lab_layout *layout, ui
     return mbufs;
 }
 
-static json_t *switch_command(const struct lab_layout *layout, uint32_t process)
+static json_t *switch_command(const struct blueprint *blueprint, uint32_t process)
 {
+    const struct lab_layout *layout = blueprint->layout;
     const char *name = layout->processes.items[process].name;
     char *lcores = process_lcores_option(1);
     json_t *command =
@@ -94,21 +95,23 @@ static json_t *switch_command(const struct lab_layout *layout, uint32_t process)
 
     add_words(command, json_pack("[s s++ o]", "--", "--socket=", name, ".sock",
                                  json_sprintf("--mbufs=%u", mbufs)));
+    if (blueprint->plugin_copy)
+        add_words(command, json_pack("[s+]", "--plugin=", blueprint->plugin_copy));
     free(lcores);
     return command;
 }
 
-static json_t *process_entry(const struct lab_layout *layout, uint32_t number,
+static json_t *process_entry(const struct blueprint *blueprint, uint32_t number,
                              const struct lab_network *network)
 {
-    const struct lab_process *process = &layout->processes.items[number];
+    const struct lab_process *process = &blueprint->layout->processes.items[number];
     bool at_home = process->binds_existing && network->privileged;
 
     if (process->control)
         return json_pack("{ss ss ss}", "name", process->name, "role", "switch", "server",
                          process->control);
     return json_pack("{ss ss so si}", "name", process->name, "role", "switch", "command",
-                     switch_command(layout, number), "namespace_fd",
+                     switch_command(blueprint, number), "namespace_fd",
                      at_home ? network->home_fd : network->fabric_fd);
 }
 
@@ -138,11 +141,11 @@ json_t *lab_state_build(const struct blueprint *blueprint, const struct lab_netw
     for (uint32_t i = 0; i < layout->switch_count; i++)
         json_array_append_new(switches, switch_entry(blueprint, layout->host_count + i));
     for (uint32_t i = 0; i < layout->processes.count; i++)
-        json_array_append_new(processes, process_entry(layout, i, network));
+        json_array_append_new(processes, process_entry(blueprint, i, network));
     json_array_append_new(processes, control_entry(blueprint, network));
-    return json_pack("{ss si so so so}", "boot", resident_boot().text, "fabric_fd",
-                     network->fabric_fd, "hosts", hosts, "switches", switches, "processes",
-                     processes);
+    return json_pack("{ss ss* si so so so}", "boot", resident_boot().text, "plugin",
+                     blueprint->plugin_copy, "fabric_fd", network->fabric_fd, "hosts", hosts,
+                     "switches", switches, "processes", processes);
 }
 
 static void write_names(FILE *out, const json_t *nodes)

@@ -1,10 +1,13 @@
 #include "live/lab/tap.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/limits.h>
 #include <pcap/pcap.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -12,6 +15,7 @@
 #include "live/lab/calls.h"
 
 #define POLL_NS (CLOCK_NS_PER_S / 50)
+#define ACL_ATTRIBUTE "system.posix_acl_access"
 
 struct tap {
     const struct lab *lab;
@@ -66,7 +70,7 @@ static void dump_frame(struct tap *tap, const json_t *frame)
 static bool fetch(struct tap *tap, struct error *error)
 {
     json_t *answer =
-        lab_call_process(tap->lab, tap->process, "capture.read", json_incref(tap->handle), error);
+        lab_call_patiently(tap->lab, tap->process, "capture.read", json_incref(tap->handle), error);
     const json_t *frames = json_object_get(answer, "frames");
 
     if (!answer)
@@ -98,10 +102,10 @@ static bool follow(struct tap *tap, struct error *error)
     }
 }
 
-static bool record(struct tap *tap, const char *path, struct error *error)
+/* Takes over the file, which is NULL with errno if it could not be opened. */
+static bool record(struct tap *tap, FILE *file, struct error *error)
 {
     const struct tap_request *request = tap->request;
-    FILE *file = strcmp(path, "-") == 0 ? fdopen(dup(STDOUT_FILENO), "wb") : fopen(path, "wbe");
     pcap_t *format = memory_checked(pcap_open_dead_with_tstamp_precision(
         DLT_EN10MB, (int)request->snap_bytes, PCAP_TSTAMP_PRECISION_NANO));
 
@@ -120,6 +124,37 @@ static bool record(struct tap *tap, const char *path, struct error *error)
     return recorded;
 }
 
+/* Also takes away an access list that the draft has inherited from its folder. */
+static bool copy_access_list(const char *earlier, int fd)
+{
+    char list[XATTR_SIZE_MAX];
+    ssize_t size = getxattr(earlier, ACL_ATTRIBUTE, list, sizeof(list));
+
+    if (size >= 0)
+        return fsetxattr(fd, ACL_ATTRIBUTE, list, (size_t)size, 0) == 0;
+    return fremovexattr(fd, ACL_ATTRIBUTE) == 0 || errno == ENODATA || errno == ENOTSUP;
+}
+
+/*
+ * Makes the file that will replace `earlier`, with that file's owner and permissions. If its group
+ * cannot be kept, the new group gets no access.
+ */
+static FILE *create_draft(const char *draft, const char *earlier, const struct stat *status)
+{
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return NULL;
+
+    bool keeps_group = (fchown(fd, status->st_uid, status->st_gid) == 0 ||
+                        fchown(fd, (uid_t)-1, status->st_gid) == 0) &&
+                       copy_access_list(earlier, fd);
+
+    /* It fails only on a file system that has no modes. */
+    fchmod(fd, status->st_mode & (keeps_group ? 0777 : 0707));
+    return memory_checked(fdopen(fd, "wb"));
+}
+
 /* A new file can be read as it grows. An earlier one is replaced only by a capture that ends well.
  */
 static bool record_safely(struct tap *tap, struct error *error)
@@ -128,17 +163,20 @@ static bool record_safely(struct tap *tap, struct error *error)
     struct stat status;
     bool exists = lstat(path, &status) == 0;
 
-    if (strcmp(path, "-") == 0 || (exists && (!S_ISREG(status.st_mode) || access(path, W_OK) != 0)))
-        return record(tap, path, error);
+    if (strcmp(path, "-") == 0)
+        return record(tap, fdopen(dup(STDOUT_FILENO), "wb"), error);
+    if (exists && (!S_ISREG(status.st_mode) || access(path, W_OK) != 0))
+        return record(tap, fopen(path, "wbe"), error);
 
     char *draft = exists ? text_format("%s.%d.partial", path, getpid()) : text_copy(path);
-    bool recorded = record(tap, draft, error) &&
+    FILE *file = exists ? create_draft(draft, path, &status) : fopen(path, "wbe");
+    bool recorded = record(tap, file, error) &&
                     (rename(draft, path) == 0 ||
                      FAILED(error, "%s: cannot write it: %s", path, strerror(errno)));
 
-    if (!recorded && (tap->whole_bytes == 0 || truncate(draft, tap->whole_bytes) != 0))
+    if (!recorded && file && (tap->whole_bytes == 0 || truncate(draft, tap->whole_bytes) != 0))
         unlink(draft);
-    else if (!recorded)
+    else if (!recorded && file)
         error_set(error, error->kind, "%s; the frames so far are in %s", error->message, draft);
     free(draft);
     return recorded;

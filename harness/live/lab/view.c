@@ -8,29 +8,36 @@
 #include "live/lab/calls.h"
 #include "report/table.h"
 
-struct lab_reading lab_read(const struct lab *lab, const char *method, const json_t *only,
+struct lab_reading lab_read(const struct lab *lab, const struct lab_query *query,
                             struct warnings *warnings)
 {
     const json_t *processes = json_object_get(lab->state, "processes");
+    const json_t *only = query->only;
     struct lab_reading reading = {json_object(), clock_now_ns()};
+    ARRAY(struct lab_call) calls = {0};
 
     for (size_t i = 0; i < json_array_size(processes); i++) {
         const json_t *process = json_array_get(processes, i);
         const char *name = lab_text(process, "name");
-        struct error error;
 
         if (strcmp(lab_text(process, "role"), "switch") != 0 ||
-            (only && strcmp(lab_text(only, "process"), name) != 0))
+            (only && strcmp(lab_text(only, "process"), name) != 0) ||
+            (query->among && !json_object_get(query->among->answers, name)))
             continue;
 
         json_t *params = only ? json_pack("{sI}", "node", json_integer_in(only, "node")) : NULL;
-        json_t *answer = lab_call_process(lab, name, method, params, &error);
 
-        if (answer)
-            json_object_set_new(reading.answers, name, answer);
-        else
-            warnings_add(warnings, "%s", error.message);
+        ARRAY_PUSH(&calls, (struct lab_call){name, query->method, .params = params});
     }
+    if (query->with_control)
+        ARRAY_PUSH(&calls, (struct lab_call){LAB_CONTROL, .method = "status.get"});
+    lab_call_all(lab, calls.items, calls.count);
+    for (size_t i = 0; i < calls.count; i++)
+        if (calls.items[i].result)
+            json_object_set_new(reading.answers, calls.items[i].process, calls.items[i].result);
+        else
+            warnings_add(warnings, "%s", calls.items[i].error.message);
+    free(calls.items);
     return reading;
 }
 

@@ -52,9 +52,15 @@ struct lab_reading {
     int64_t time_ns;
 };
 
-/* Asks for the switch whose entry is `only`, or all. A process that does not answer is a warning.
- */
-struct lab_reading lab_read(const struct lab *lab, const char *method, const json_t *only,
+struct lab_query {
+    const char *method;
+    const json_t *only;              /* the entry of one switch, or NULL for all */
+    const struct lab_reading *among; /* if given, only the processes that answered it are asked */
+    bool with_control;               /* the controller is asked for its status too */
+};
+
+/* A process that does not answer is a warning. */
+struct lab_reading lab_read(const struct lab *lab, const struct lab_query *query,
                             struct warnings *warnings);
 /* Returns a new reference. */
 json_t *view_rows(const struct view *view, const struct lab *lab, const struct lab_reading *now,
