@@ -220,12 +220,15 @@ struct topology *topology_from_graph(const struct scenario *scenario,
                                      const struct graph_spec *graph, struct error *error)
 {
     struct graph_spec working;
-    struct topology *topology = graph_without_failed_links(&working, graph, scenario, error)
-                                    ? from_working_graph(scenario, &working, error)
-                                    : NULL;
+    bool is_read = graph_without_failed_links(&working, graph, scenario, error);
+    struct topology *topology = is_read ? from_working_graph(scenario, &working, error) : NULL;
+    uint32_t failed_links = (uint32_t)(graph->links.count - working.links.count);
 
     if (topology)
-        topology->failed_links = (uint32_t)(graph->links.count - working.links.count);
+        topology->failed_links = failed_links;
+    else if (is_read && failed_links)
+        error_set(error, ERROR_BAD_INPUT, "%s, without the links that the workload lists as failed",
+                  error->message);
     free(working.links.items);
     return topology;
 }

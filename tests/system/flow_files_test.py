@@ -120,6 +120,9 @@ class LeftOut(Files):
         self.assertIn("each row runs once", run.stderr)
         self.assertNotIn("busbw\" is", run.stderr)
 
+    def test_a_table_that_lacks_a_column_is_no_distribution(self):
+        self.assertIn("no column is named start_ns", self.refused("src,dst,bytes\n0,1,100\n"))
+
     def test_only_a_whole_alltoall_may_have_the_wrong_count(self):
         flows = [f"{a}->{(a + 1) % 3} start 0 size 5 send_done_trigger {a + 1}\n"
                  f"{a}->{(a + 2) % 3} trigger {a + 1} size 5\n" for a in range(3)]
@@ -152,6 +155,7 @@ class HtsimFailures(Files):
     def test_what_cannot_fail_is_refused(self):
         for text, cause in ((self.matrix((8, 0)), ":7: switch_id"),
                             (self.matrix((0, 2)), ":7: link_id"),
+                            (self.matrix((0, 0), (0, 1), (1, 0), (1, 1)), "lists as failed"),
                             (self.matrix((0, 0)).replace("AGG", "TOR"), "uplinks of an AGG"),
                             (self.matrix((0, 0)).replace("link_id 0", ""), "a failure is"),
                             (self.matrix((0, 0)).replace("Failures 1", "Failures 2"), "but has 1")):

@@ -34,11 +34,22 @@ static bool is_mean(const struct words *words)
     return words->count == 1 && word_is_number(words, 0);
 }
 
+/* A table of flows that lacks a column has lines of two or three numbers too. */
+static bool is_point_or_flow_header(const struct words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        if (word_is(words, i, "src") || word_is(words, i, "dst") ||
+            word_is(words, i, "destination"))
+            return true;
+    return is_point(words);
+}
+
 bool distribution_recognise(const char *text)
 {
     struct words words = {.rest = text};
     /* The second line is enough, so that a mistake in the first is named as one. */
-    bool found = words_find_start(&words, is_point) || (words_next(&words) && is_point(&words));
+    bool found = (words_find_start(&words, is_point_or_flow_header) || words_next(&words)) &&
+                 is_point(&words);
 
     words_free(&words);
     return found;
