@@ -12,10 +12,7 @@
 
 struct replay_arguments {
     struct run_options options;
-    struct recording_options reading;
     struct experiment experiment;
-    char **captures;
-    size_t capture_count;
     bool multiplier_given;
     bool gaps_given;
 };
@@ -73,7 +70,7 @@ static const char *either(const struct argp_state *state, const char *option, co
 static void check_pacing(const struct argp_state *state, const struct replay_arguments *arguments)
 {
     const struct replay_options *replay = &arguments->experiment.replay;
-    bool frames = arguments->reading.mode == REPLAY_FRAMES;
+    bool frames = arguments->experiment.reading.mode == REPLAY_FRAMES;
 
     if (replay->topspeed && arguments->multiplier_given)
         argp_error(state, "--topspeed and --multiplier contradict each other");
@@ -92,12 +89,12 @@ static void check_arguments(const struct argp_state *state, struct replay_argume
     struct experiment *experiment = &arguments->experiment;
     const char *folder = arguments->options.folder;
 
-    if (arguments->capture_count == 0)
+    if (experiment->capture_count == 0)
         argp_error(state, "name a capture file, or - for standard input");
-    for (size_t i = 0; folder && i < arguments->capture_count; i++)
-        if (result_folder_holds(folder, arguments->captures[i]))
+    for (size_t i = 0; folder && i < experiment->capture_count; i++)
+        if (result_folder_holds(folder, experiment->captures[i]))
             argp_error(state, "-o %s would replace %s, the capture to replay", folder,
-                       arguments->captures[i]);
+                       experiment->captures[i]);
     if (experiment->placement_rule && experiment->hosts_path)
         argp_error(state, "--placement and --hosts contradict each other");
     if (!experiment->placement_rule)
@@ -112,9 +109,9 @@ static error_t parse_traffic_option(int key, const char *text, const struct argp
 
     switch (key) {
     case OPTION_MODE:
-        arguments->reading.mode = *either(state, "--mode", text, "frames", "messages") == 'f'
-                                      ? REPLAY_FRAMES
-                                      : REPLAY_MESSAGES;
+        arguments->experiment.reading.mode =
+            *either(state, "--mode", text, "frames", "messages") == 'f' ? REPLAY_FRAMES
+                                                                        : REPLAY_MESSAGES;
         break;
     case OPTION_TOPSPEED:
         replay->topspeed = true;
@@ -134,10 +131,10 @@ static error_t parse_traffic_option(int key, const char *text, const struct argp
         replay->loops = (uint32_t)option_count(state, "--loop", text, 1, MAX_LOOPS);
         break;
     case OPTION_ONLY:
-        arguments->reading.only = either(state, "--only", text, "roce", "tcp");
+        arguments->experiment.reading.only = either(state, "--only", text, "roce", "tcp");
         break;
     case OPTION_FILTER:
-        arguments->reading.filter = text;
+        arguments->experiment.reading.filter = text;
         break;
     case OPTION_DSCP:
         replay->dscp = (int)option_count(state, "--dscp", text, 0, DSCP_COUNT - 1);
@@ -166,8 +163,8 @@ static error_t parse_argument(int key, char *text, struct argp_state *state)
         arguments->experiment.hosts_path = text;
         break;
     case ARGP_KEY_ARGS:
-        arguments->captures = state->argv + state->next;
-        arguments->capture_count = (size_t)(state->argc - state->next);
+        arguments->experiment.captures = state->argv + state->next;
+        arguments->experiment.capture_count = (size_t)(state->argc - state->next);
         break;
     case ARGP_KEY_END:
         check_arguments(state, arguments);
@@ -199,14 +196,15 @@ static bool show_reading(void *context, double done)
 static struct recording *read_captures(struct replay_arguments *arguments, struct error *error)
 {
     struct progress progress = progress_start();
-    struct recording_options reading = arguments->reading;
+    struct recording_options reading = arguments->experiment.reading;
     struct warnings *warnings = &arguments->experiment.warnings;
 
     reading.progress = show_reading;
     reading.context = &progress;
 
     struct recording *recording =
-        recording_read(arguments->captures, arguments->capture_count, &reading, warnings, error);
+        recording_read(arguments->experiment.captures, arguments->experiment.capture_count,
+                       &reading, warnings, error);
 
     progress_clear(&progress);
     if (!recording)

@@ -17,7 +17,8 @@ struct combination {
     uint32_t gpu_count;
     uint32_t switch_count;
     uint32_t port_count;
-    uint64_t digest; /* of its inputs, where other ranks read them too */
+    uint64_t digest;       /* of its inputs, where other ranks read them too */
+    uint64_t files_digest; /* of the files that it names, when the sweep began; with -o */
 };
 
 /* In the order of --policy, then of the sweeps, the last changing fastest. */

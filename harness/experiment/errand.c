@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 
+#include "base/digest.h"
 #include "base/random.h"
-#include "report/result_folder.h"
+#include "experiment/fingerprint.h"
+#include "report/result_file.h"
 
 #define PIECE_BYTES (1 << 20)
 
@@ -15,50 +17,18 @@ static bool read_piece(FILE *file, struct bytes *piece)
     return piece->count > 0;
 }
 
-static uint64_t add_to_digest(uint64_t digest, const char *data, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        digest = hash_pair(digest, (uint8_t)data[i]);
-    return digest;
-}
-
-static uint64_t add_file(uint64_t digest, const char *path)
-{
-    FILE *file = path ? fopen(path, "re") : NULL;
-    struct bytes piece = {0};
-
-    while (file && read_piece(file, &piece))
-        digest = add_to_digest(digest, piece.data, piece.count);
-    if (file)
-        fclose(file);
-    free(piece.data);
-    return digest;
-}
-
 uint64_t errand_digest(const struct scenario *scenario)
 {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = memory_checked(open_memstream(&text, &length));
+    uint64_t digest = fingerprint_scenario(digest_text(0, RAILFAB_VERSION), scenario);
 
-    fputs(RAILFAB_VERSION, out);
-    scenario_write(scenario, out);
-    fclose(out);
-
-    uint64_t digest = add_file(add_to_digest(0, text, length), scenario->fabric.path);
-
-    if (strchr(scenario->routing.policy, '/'))
-        digest = add_file(digest, scenario->routing.policy);
-    for (size_t i = 0; i < scenario->workloads.count; i++)
-        digest = add_file(digest, scenario->workloads.items[i].path);
-    free(text);
+    fingerprint_files(&digest, scenario);
     return digest;
 }
 
 static uint64_t add_words(uint64_t digest, const struct word_list *list)
 {
     for (size_t i = 0; i < list->words.count; i++)
-        digest = add_to_digest(digest, list->words.items[i], strlen(list->words.items[i]) + 1);
+        digest = digest_text(digest, list->words.items[i]);
     return hash_pair(digest, list->words.count);
 }
 

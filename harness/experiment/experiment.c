@@ -4,11 +4,10 @@
 #include "console/interrupt.h"
 #include "experiment/deal.h"
 #include "experiment/errand.h"
+#include "experiment/fingerprint.h"
 #include "experiment/lookout.h"
-#include "experiment/stage.h"
 #include "report/baseline.h"
 #include "report/result.h"
-#include "report/result_folder.h"
 #include "report/text_report.h"
 
 static bool load_baseline(const struct sweep *sweep, json_t **baseline, struct error *error)
@@ -22,22 +21,6 @@ static bool load_baseline(const struct sweep *sweep, json_t **baseline, struct e
     return *baseline != NULL;
 }
 
-/* The first run's inputs stand at its top. */
-static bool open_folder(struct sweep *sweep, struct error *error)
-{
-    struct stage stage = {0};
-
-    sweep->folder = result_folder_open(sweep->experiment->options->folder, error);
-
-    bool opened = sweep->folder &&
-                  stage_build(&stage, sweep->experiment,
-                              sweep->combinations.valid.items[0].scenario, error) &&
-                  stage_write(&stage, result_folder_draft(sweep->folder), error);
-
-    stage_free(&stage);
-    return opened;
-}
-
 static bool prepare(struct sweep *sweep, json_t **baseline, struct error *error)
 {
     const struct experiment *experiment = sweep->experiment;
@@ -45,14 +28,16 @@ static bool prepare(struct sweep *sweep, json_t **baseline, struct error *error)
 
     sweep_print_warnings(sweep);
     if (!combinations_build(&sweep->combinations, experiment, &sweep->warnings, error) ||
-        !load_baseline(sweep, baseline, error) || (path && !result_folder_check(path, error)))
+        !load_baseline(sweep, baseline, error))
         return false;
     for (size_t i = 0; experiment->ranks && i < sweep->combinations.valid.count; i++)
         sweep->combinations.valid.items[i].digest =
             errand_digest(sweep->combinations.valid.items[i].scenario);
+    if (path)
+        sweep->fingerprint = fingerprint_new(experiment, &sweep->combinations);
     sweep_print_warnings(sweep);
     interrupt_defer();
-    return !path || open_folder(sweep, error);
+    return !path || sweep_open_folder(sweep, error);
 }
 
 static bool all_completed(const json_t *runs)
@@ -71,25 +56,32 @@ static int report(struct sweep *sweep, const json_t *baseline, bool interrupted)
     bool regressed =
         baseline && baseline_compare(result, baseline, options->tolerance, &sweep->warnings);
     bool completed = all_completed(json_object_get(result, "runs"));
+    enum sweep_outcome outcome = completed && !regressed ? SWEEP_PASSED : SWEEP_FAILED;
     struct error error;
 
     result_note_planned_runs(result, sweep_planned_runs(sweep));
+    if (options->resume)
+        json_set_count(result, "resumed_runs", sweep->resumed);
 
     bool kept = !sweep->folder || (sweep->failed != SIZE_MAX && !interrupted) ||
-                sweep_keep(sweep, result, !interrupted, &error);
+                sweep_keep(sweep, result, interrupted ? SWEEP_INTERRUPTED : outcome, &error);
 
     /* Before printing, which a closed pipe may cut short. */
-    result_folder_close(sweep->folder);
-    sweep->folder = NULL;
+    sweep_close_folder(sweep);
     sweep_print_warnings(sweep);
     json_object_set_new(result, "warnings", json_warnings(&sweep->warnings));
     if (options->scenario.json)
         result_write(result, stdout);
     else
         text_report_print(result, stdout);
+    if (options->resume && !options->scenario.json)
+        printf("\nResumed: %zu of %zu runs had already finished.\n", sweep->resumed,
+               sweep_planned_runs(sweep));
     json_decref(result);
     if (!kept)
-        return command_fail(&error);
+        command_fail(&error);
+    if (!kept && !regressed)
+        return ERROR_FAILED;
     if (!completed)
         return ERROR_FAILED;
     return regressed ? EXIT_REGRESSION : EXIT_SUCCESS;
@@ -101,12 +93,18 @@ static int finish(struct sweep *sweep, const json_t *baseline)
     bool has_runs = interrupted ? sweep->ended > 0 : json_array_size(sweep->runs) > 0;
     int status = has_runs ? report(sweep, baseline, interrupted) : EXIT_SUCCESS;
 
-    if (!interrupted)
-        return sweep->failed == SIZE_MAX ? status : command_fail(&sweep->failure);
+    sweep_close_folder(sweep);
     fflush(stdout);
-    fprintf(stderr, "railfab: interrupted%s\n",
-            sweep->experiment->ranks ? ", or another rank was lost" : "");
-    return EXIT_INTERRUPTED;
+    if (interrupted)
+        fprintf(stderr, "railfab: interrupted%s\n",
+                sweep->experiment->ranks ? ", or another rank was lost" : "");
+    else if (sweep->failed != SIZE_MAX)
+        status = command_fail(&sweep->failure);
+    if (sweep->can_resume)
+        fprintf(stderr,
+                "railfab: the runs that finished are kept in %s; add --resume to go on from them\n",
+                sweep->experiment->options->folder);
+    return interrupted ? EXIT_INTERRUPTED : status;
 }
 
 struct ending {

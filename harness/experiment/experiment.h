@@ -14,6 +14,9 @@ struct experiment {
 
     /* For a replay; `recording` is NULL otherwise. */
     const struct recording *recording;
+    char *const *captures;
+    size_t capture_count;
+    struct recording_options reading;
     struct replay_options replay;
     const char *placement_rule;
     const char *hosts_path;

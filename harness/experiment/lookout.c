@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "console/interrupt.h"
-#include "report/result_folder.h"
 
 #define LOOK_EVERY_NS 100000000
 /* So that a short set-up ends in the usual way. */
@@ -40,7 +39,6 @@ static void exit_if_only_set_ups_remain(const struct lookout *lookout)
 
         int status = lookout->finish(lookout->context);
 
-        result_folder_close(sweep->folder);
         _exit(status);
     }
     pthread_mutex_unlock(&sweep->lock);

@@ -20,6 +20,7 @@ enum {
     OPTION_SLOWDOWN,
     OPTION_THREADS,
     OPTION_CAPTURE,
+    OPTION_RESUME,
 };
 
 static const struct argp_option option_list[] = {
@@ -37,6 +38,8 @@ static const struct argp_option option_list[] = {
      "Worker threads (the cores that help; 1 with --live or MPI)", 0},
     {NULL, 0, NULL, 0, "Keeping results:", 5},
     {"output", 'o', "DIR", 0, "Keep the results in this folder", 0},
+    {"resume", OPTION_RESUME, NULL, 0,
+     "With -o: keep the runs that the same command finished, and do the rest", 0},
     {"capture", OPTION_CAPTURE, "NODE,...", 0,
      "With -o: record what arrives at these nodes; `hosts' is every host", 0},
     {0},
@@ -150,6 +153,8 @@ static void check_options(const struct argp_state *state, const struct run_optio
         argp_error(state, "--tolerance needs --baseline");
     if (options->captured.words.count && !options->folder)
         argp_error(state, "--capture needs -o DIR, for the files to go in");
+    if (options->resume && !options->folder)
+        argp_error(state, "--resume needs -o DIR, the folder of the runs that finished");
     if (options->folder && !*options->folder)
         argp_error(state, "-o: the folder's name is empty");
     check_combinations(state, options);
@@ -195,6 +200,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case 'o':
         options->folder = text;
+        break;
+    case OPTION_RESUME:
+        options->resume = true;
         break;
     case OPTION_CAPTURE:
         add_words(state, "--capture", text, &options->captured);

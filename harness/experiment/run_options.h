@@ -27,6 +27,7 @@ struct run_options {
     double slowdown;
     uint32_t threads; /* 0 when not given */
     const char *folder;
+    bool resume;
     struct word_list captured;
 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "report/result_folder.h"
+#include "report/result_file.h"
 
 static bool place_addresses(struct stage *stage, const struct experiment *experiment,
                             struct error *error)

@@ -5,8 +5,9 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "console/interrupt.h"
+#include "experiment/checkpoint.h"
+#include "experiment/fingerprint.h"
 #include "report/result.h"
-#include "report/result_folder.h"
 
 void sweep_init(struct sweep *sweep, const struct experiment *experiment)
 {
@@ -20,12 +21,13 @@ void sweep_init(struct sweep *sweep, const struct experiment *experiment)
 
 void sweep_free(struct sweep *sweep)
 {
-    result_folder_close(sweep->folder);
     combinations_free(&sweep->combinations);
     for (size_t i = 0; i < sweep->results.count; i++)
         json_decref(sweep->results.items[i]);
     free(sweep->results.items);
-    free(sweep->partial_path);
+    checkpoint_free(sweep->checkpoint);
+    json_decref(sweep->fingerprint);
+    json_decref(sweep->finished_runs);
     json_decref(sweep->runs);
     json_decref(sweep->passed_on);
     html_report_free(&sweep->page);
@@ -79,36 +81,6 @@ static void note_failure(struct sweep *sweep, size_t number, const struct error 
     }
 }
 
-static bool begin_next(struct sweep *sweep, struct task *task)
-{
-    const struct run_options *options = sweep->experiment->options;
-    size_t number = sweep->results.count;
-    struct error error;
-
-    if (number == sweep_planned_runs(sweep) || sweep->failed != SIZE_MAX || interrupt_pending())
-        return false;
-    *task = (struct task){number, &sweep->combinations.valid.items[number / options->seeds],
-                          options->first_seed + number % options->seeds, .folder = NULL};
-    ARRAY_PUSH(&sweep->results, NULL);
-    if (!sweep->folder)
-        return true;
-    task->folder = result_folder_add_run(sweep->folder, number + 1, &error);
-    if (!task->folder)
-        note_failure(sweep, number, &error);
-    return task->folder;
-}
-
-bool sweep_take(struct sweep *sweep, struct task *task)
-{
-    pthread_mutex_lock(&sweep->lock);
-
-    bool taken = begin_next(sweep, task);
-
-    sweep->runs_in_set_up += taken;
-    pthread_mutex_unlock(&sweep->lock);
-    return taken;
-}
-
 static char *label_of(const json_t *combination, uint64_t seed)
 {
     char *settings = combination_label(combination);
@@ -159,33 +131,73 @@ static void list_runs_in_order(struct sweep *sweep)
 
         pass_on_warnings(sweep, run, next);
         json_array_append(sweep->runs, run);
-        if (sweep->folder)
+        if (sweep->folder && !sweep->finished_runs)
             html_report_take_picture(&sweep->page, sweep->runs);
         result_drop_pictures(run);
     }
 }
 
-void sweep_give(struct sweep *sweep, struct task *task, json_t *run, const struct error *error)
+/* Takes over `run`. */
+static void add_result(struct sweep *sweep, const struct task *task, json_t *run)
+{
+    /* Its combination comes first, where a reader of the JSON looks. */
+    json_t *entry = memory_checked(json_copy(task->combination->identity));
+
+    announce(sweep);
+    add_input_warnings(run, task->combination);
+    json_object_update_missing_new(entry, run);
+    sweep->results.items[task->number] = entry;
+    sweep->ended++;
+    list_runs_in_order(sweep);
+}
+
+static bool resume_run(struct sweep *sweep, const struct task *task)
+{
+    if (!sweep->experiment->options->resume)
+        return false;
+
+    json_t *run = sweep->finished_runs
+                      ? json_incref(json_array_get(sweep->finished_runs, task->number))
+                      : checkpoint_load_run(sweep->checkpoint, task->number);
+
+    if (!run)
+        return false;
+    add_result(sweep, task, run);
+    sweep->resumed++;
+    return true;
+}
+
+static bool begin_next(struct sweep *sweep, struct task *task)
+{
+    const struct run_options *options = sweep->experiment->options;
+    struct error error;
+
+    do {
+        size_t number = sweep->results.count;
+
+        if (number == sweep_planned_runs(sweep) || sweep->failed != SIZE_MAX || interrupt_pending())
+            return false;
+        *task = (struct task){number, &sweep->combinations.valid.items[number / options->seeds],
+                              options->first_seed + number % options->seeds, .folder = NULL};
+        ARRAY_PUSH(&sweep->results, NULL);
+    } while (resume_run(sweep, task));
+    if (!sweep->folder)
+        return true;
+    task->folder = checkpoint_begin_run(sweep->checkpoint, task->number, &error);
+    if (!task->folder)
+        note_failure(sweep, task->number, &error);
+    return task->folder;
+}
+
+bool sweep_take(struct sweep *sweep, struct task *task)
 {
     pthread_mutex_lock(&sweep->lock);
-    --*(task->is_under_way ? &sweep->runs_under_way : &sweep->runs_in_set_up);
-    if (!run) {
-        note_failure(sweep, task->number, error);
-    } else if (task->number > sweep->failed) {
-        json_decref(run);
-    } else {
-        /* Its combination comes first, where a reader of the JSON looks. */
-        json_t *entry = memory_checked(json_copy(task->combination->identity));
 
-        announce(sweep);
-        add_input_warnings(run, task->combination);
-        json_object_update_missing_new(entry, run);
-        sweep->results.items[task->number] = entry;
-        sweep->ended++;
-        list_runs_in_order(sweep);
-    }
+    bool taken = begin_next(sweep, task);
+
+    sweep->runs_in_set_up += taken;
     pthread_mutex_unlock(&sweep->lock);
-    free(task->folder);
+    return taken;
 }
 
 static void note_under_way(struct sweep *sweep, struct task *task)
@@ -195,6 +207,45 @@ static void note_under_way(struct sweep *sweep, struct task *task)
     sweep->runs_in_set_up--;
     sweep->runs_under_way++;
     pthread_mutex_unlock(&sweep->lock);
+}
+
+/* Each run reads its files anew, so one that may have read an edited file is not for --resume. */
+static bool save_run(struct sweep *sweep, const struct task *task, json_t *run, struct error *error)
+{
+    uint64_t files_digest = 0;
+
+    if (!sweep->checkpoint || strcmp(result_text(run, "status"), "interrupted") == 0)
+        return true;
+    fingerprint_files(&files_digest, task->combination->scenario);
+    if (files_digest == task->combination->files_digest)
+        return checkpoint_save_run(sweep->checkpoint, task->number, run, error);
+    sweep->has_mixed_inputs = true;
+    json_array_append_new(json_object_get(run, "warnings"),
+                          json_string("a file that the scenario names was changed during the "
+                                      "sweep, so its runs may have had different inputs"));
+    return true;
+}
+
+void sweep_give(struct sweep *sweep, struct task *task, json_t *run, const struct error *error)
+{
+    struct error save_error;
+
+    /* Saving is done without the lock, and the lookout waits for a run that is under way. */
+    if (!task->is_under_way)
+        note_under_way(sweep, task);
+
+    bool saved = run && save_run(sweep, task, run, &save_error);
+
+    pthread_mutex_lock(&sweep->lock);
+    sweep->runs_under_way--;
+    if (!saved)
+        note_failure(sweep, task->number, run ? &save_error : error);
+    if (task->number < sweep->failed)
+        add_result(sweep, task, run);
+    else
+        json_decref(run);
+    pthread_mutex_unlock(&sweep->lock);
+    free(task->folder);
 }
 
 /* The bar is the oldest run's to draw. */

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text_file.h"
-#include "report/result_folder.h"
+#include "report/result_file.h"
 
 #define HANDOVER_REQUEST "request.json"
 #define SCENARIO_MAX_BYTES ((size_t)1 << 30)

@@ -14,7 +14,7 @@
 #include "base/units.h"
 #include "live/handover.h"
 #include "live/process.h"
-#include "report/result_folder.h"
+#include "report/result_file.h"
 #include "routing/plan.h"
 #include "rpc/rpc.h"
 #include "run/setup.h"

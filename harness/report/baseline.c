@@ -7,11 +7,31 @@
 /* A time changes by less than this on its way through a file. */
 #define ROUNDING 1e-12
 
-json_t *baseline_load(const char *path, struct error *error)
+static char *result_path(const char *path)
 {
     struct stat status;
     bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    char *file = text_format("%s%s", path, is_folder ? "/result.json" : "");
+
+    return text_format("%s%s", path, is_folder ? "/result.json" : "");
+}
+
+bool baseline_is_in(const char *path, const char *folder)
+{
+    char *file = result_path(path);
+    char *other = result_path(folder);
+    struct stat first;
+    struct stat second;
+    bool is_same = stat(file, &first) == 0 && stat(other, &second) == 0 &&
+                   first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+
+    free(file);
+    free(other);
+    return is_same;
+}
+
+json_t *baseline_load(const char *path, struct error *error)
+{
+    char *file = result_path(path);
     json_t *baseline = result_load(file, error);
 
     free(file);

@@ -7,6 +7,8 @@
 
 /* From a result.json, or the folder that holds one. The caller frees it. */
 json_t *baseline_load(const char *path, struct error *error);
+/* Whether it is the result.json of that folder, however the paths are spelled. */
+bool baseline_is_in(const char *path, const char *folder);
 /*
  * Checks that the baseline has a completed time for `combination`, which has a `policy` and
  * `settings`. A baseline of one combination stands for all.

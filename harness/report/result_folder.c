@@ -4,123 +4,133 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <libgen.h>
-#include <stdatomic.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/folder.h"
-#include "report/result.h"
+#include "report/manifest.h"
+#include "report/result_file.h"
+
+#define WORK_NAME ".railfab-unfinished"
+/* The manifests that a commit moves in before and after the other files. */
+#define FIRST_MANIFEST "first-manifest"
+#define LAST_MANIFEST "last-manifest"
 
 struct result_folder {
-    char *scratch; /* on the same file system as the folder's place */
-    char *draft;
+    char *path;
+    char *work;
+    char *staging;
+    char *lock_path;
+    int lock_fd;     /* -1 until it is locked */
+    int made_levels; /* how many folders at the end of `path` go again if they are empty */
+    json_t *manifest;
 };
 
-/* All that a result can hold. A folder's name ends in a slash. */
-static const char *const result_files[] = {
-    "result.json",
-    "report.html",
-    "scenario.yaml",
-    "hosts.csv",
-    "runs/",
-    "runs/+([0-9])/",
-    "runs/+([0-9])/@(links.csv|timeline.csv|messages.csv|hosts.csv|scenario.yaml|*.pcap)",
+/* For paths that are used at once. One that is too long is left empty, and so names no file. */
+struct joined_path {
+    char text[PATH_MAX];
 };
 
-static bool is_result_file(const char *name)
+static struct joined_path join(const char *folder, const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(result_files); i++)
-        if (fnmatch(result_files[i], name, FNM_PATHNAME | FNM_EXTMATCH) == 0)
-            return true;
-    return false;
+    struct joined_path path;
+
+    if (snprintf(path.text, sizeof(path.text), "%s/%s", folder, name) >= (int)sizeof(path.text))
+        path.text[0] = '\0';
+    return path;
 }
 
-static bool check_contents(const char *root, const char *inner, size_t *count, struct error *error);
-
-static bool check_entry(const char *root, const char *inner, DIR *folder, const char *entry,
-                        size_t *count, struct error *error)
+/* A user's file of any other name can stay beside a result without being taken for part of it. */
+static bool has_result_name(const char *name)
 {
-    struct stat status;
-    bool is_folder =
-        fstatat(dirfd(folder), entry, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
-    char *name = text_format("%s%s%s", inner, entry, is_folder ? "/" : "");
-    bool ours = is_result_file(name);
-
-    ++*count;
-    if (!ours)
-        error_set(error, ERROR_BAD_INPUT, "it holds %s, which is no part of a result", name);
-    else if (is_folder)
-        ours = check_contents(root, name, count, error);
-    free(name);
-    return ours;
+    return fnmatch("@(result.json|report.html|scenario.yaml|hosts.csv|runs|runs/*)", name,
+                   FNM_EXTMATCH) == 0;
 }
 
-static bool check_contents(const char *root, const char *inner, size_t *count, struct error *error)
+static bool is_ours(const json_t *manifest, const char *folder, const char *name)
 {
-    char *path = text_format("%s/%s", root, inner);
-    DIR *folder = opendir(path);
-    bool ours = folder || errno == ENOENT || BAD_INPUT(error, "%s", strerror(errno));
-
-    free(path);
-    if (!folder)
-        return ours;
-    for (const struct dirent *entry = readdir(folder); ours && entry; entry = readdir(folder))
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            ours = check_entry(root, inner, folder, entry->d_name, count, error);
-    closedir(folder);
-    return ours;
+    return manifest_file_matches(json_object_get(manifest, "files"), folder, name) ||
+           manifest_file_matches(json_object_get(manifest, "replaced"), folder, name);
 }
 
-bool result_folder_is_taken(const char *path)
+static bool refuse_file(const json_t *manifest, const char *name, struct error *error)
 {
-    struct error ignored;
-    char *file = text_format("%s/result.json", path);
-    json_t *result = result_load(file, &ignored);
-    bool taken = result != NULL;
-
-    json_decref(result);
-    free(file);
-    return taken;
+    if (json_object_get(json_object_get(manifest, "files"), name))
+        return BAD_INPUT(error, "%s has been changed since railfab wrote it", name);
+    return BAD_INPUT(
+        error, "it holds %s, which is not as railfab wrote it or is no part of a result", name);
 }
 
-/* Neither the working folder nor a mount point can be swapped for another. */
-static bool check_replaceable(const char *path, struct error *error)
+static bool check_parent_writable(const char *folder, const char *name, struct error *error)
 {
-    struct stat folder;
-    struct stat other;
+    struct joined_path parent = join(folder, name);
+    char *slash = strrchr(parent.text, '/');
 
-    if (stat(path, &folder) != 0)
+    if (slash)
+        *slash = '\0';
+    return access(parent.text, W_OK) == 0 ||
+           BAD_INPUT(error, "cannot replace %s: %s", name, strerror(errno));
+}
+
+static bool check_contents(const char *path, json_t *names, json_t **manifest, struct error *error)
+{
+    bool has_work = json_object_del(names, WORK_NAME) == 0;
+
+    json_object_del(names, "lost+found");
+    *manifest = manifest_load(path);
+    if (!*manifest && json_object_get(names, MANIFEST_NAME))
+        return refuse_file(NULL, MANIFEST_NAME, error);
+    if (!*manifest && json_object_size(names) > 0 &&
+        (!has_work || json_object_get(names, "result.json"))) {
+        *manifest = manifest_infer(path, error);
+        if (!*manifest)
+            return false;
+    }
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at)) {
+        const char *name = json_object_iter_key(at);
+
+        if (!has_result_name(name))
+            continue;
+        if (!is_ours(*manifest, path, name))
+            return refuse_file(*manifest, name, error);
+        if (!check_parent_writable(path, name, error))
+            return false;
+    }
+    return true;
+}
+
+/* The caller frees the manifest, whether or not this succeeds. */
+static bool check(const char *path, json_t **manifest, struct error *error)
+{
+    if (access(path, F_OK) != 0 && errno == ENOENT)
         return true;
 
-    char *parent = text_format("%s/..", path);
-    bool mounted = stat(parent, &other) == 0 && other.st_dev != folder.st_dev;
-    bool working =
-        stat(".", &other) == 0 && other.st_dev == folder.st_dev && other.st_ino == folder.st_ino;
+    json_t *names = manifest_list_folder(path, error);
+    bool good = names && check_contents(path, names, manifest, error);
 
-    free(parent);
-    if (mounted || working)
-        return BAD_INPUT(error, "it is %s, and cannot be replaced",
-                         working ? "the working folder" : "a mount point");
-    return access(path, W_OK) == 0 || BAD_INPUT(error, "%s", strerror(errno));
+    json_decref(names);
+    if (!good)
+        error_set(error, ERROR_BAD_INPUT,
+                  "-o %s: %s; move your own files away, or name a new folder", path,
+                  error->message);
+    return good;
 }
 
 bool result_folder_check(const char *path, struct error *error)
 {
-    size_t count = 0;
+    json_t *manifest = NULL;
+    bool good = check(path, &manifest, error);
 
-    if (check_contents(path, "", &count, error) && check_replaceable(path, error) &&
-        (count == 0 || result_folder_is_taken(path) ||
-         BAD_INPUT(error, "it holds files, but no result.json of an earlier run")))
-        return true;
-    error_set(error, ERROR_BAD_INPUT, "-o %s: %s; name a new folder", path, error->message);
-    return false;
+    json_decref(manifest);
+    return good;
 }
 
 bool result_folder_holds(const char *path, const char *file)
 {
-    char *folder = realpath(path, NULL);
+    char *folder = realpath(join(path, "runs").text, NULL);
     char *real = realpath(file, NULL);
     bool holds =
         folder && real && strncmp(real, folder, strlen(folder)) == 0 && real[strlen(folder)] == '/';
@@ -130,149 +140,305 @@ bool result_folder_holds(const char *path, const char *file)
     return holds;
 }
 
-/* A link to a folder stays a link: what is replaced is the folder. */
-static char *resolve(const char *path)
+/* Makes the folder and its parents, and counts those that were not there. It cuts `path` up. */
+static bool make_folders(char *path, mode_t mode, int *made)
 {
-    char *real = realpath(path, NULL);
+    char *slash = strrchr(path, '/');
 
-    return real ? real : text_copy(path);
+    if (access(path, F_OK) == 0)
+        return true;
+    if (slash && slash != path) {
+        *slash = '\0';
+
+        bool has_parent = make_folders(path, ACCESSPERMS, made);
+
+        *slash = '/';
+        if (!has_parent)
+            return false;
+    }
+    if (mkdir(path, mode) != 0)
+        return errno == EEXIST;
+    ++*made;
+    return true;
 }
 
-static char *parent_of(const char *path)
+/* Sets errno on failure, to EWOULDBLOCK if another process has the lock. */
+static bool lock(struct result_folder *folder)
+{
+    struct stat status;
+
+    if (mkdir(folder->work, S_IRWXU) != 0 && errno != EEXIST)
+        return false;
+    if (lstat(folder->work, &status) == 0 && !S_ISDIR(status.st_mode)) {
+        errno = ENOTDIR;
+        return false;
+    }
+
+    int fd = open(folder->lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+    if (fd < 0)
+        return false;
+    /* A holder removes the file before it lets go. Some cluster file systems have no locks. */
+    if ((flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
+        !file_is_at(fd, folder->lock_path)) {
+        close(fd);
+        errno = EWOULDBLOCK;
+        return false;
+    }
+    folder->lock_fd = fd;
+    return true;
+}
+
+static bool make_and_lock(struct result_folder *folder, const char *path, const char *like,
+                          struct error *error)
 {
     char *copy = text_copy(path);
-    char *parent = text_copy(dirname(copy));
 
+    if (make_folders(copy, like ? S_IRWXU : ACCESSPERMS, &folder->made_levels))
+        folder->path = realpath(path, NULL);
+    if (folder->path) {
+        folder->work = text_format("%s/" WORK_NAME, folder->path);
+        folder->staging = text_format("%s/staging", folder->work);
+        folder->lock_path = text_format("%s/lock", folder->work);
+    }
+    if (folder->path && like && folder->made_levels > 0)
+        file_copy_access(like, folder->path);
+
+    bool locked = folder->path && lock(folder);
+
+    if (!locked && errno == EWOULDBLOCK)
+        error_set(error, ERROR_BAD_INPUT,
+                  "-o %s: another railfab is writing there; wait for it, or name a new folder",
+                  path);
+    else if (!locked)
+        error_set(error, ERROR_BAD_INPUT, "-o %s: cannot write there: %s", path, strerror(errno));
     free(copy);
-    return parent;
+    return locked;
 }
 
-/* Takes over `path`. */
-static char *nearest_existing_parent(char *path)
+struct result_folder *result_folder_open(const char *path, const char *like, struct error *error)
 {
-    char *parent = parent_of(path);
-    bool found = access(parent, F_OK) == 0 || strcmp(parent, path) == 0;
-
-    free(path);
-    return found ? parent : nearest_existing_parent(parent);
-}
-
-static bool make_parents(const char *path)
-{
-    char *parent = parent_of(path);
-    bool made = access(parent, F_OK) == 0 || strcmp(parent, path) == 0 ||
-                (make_parents(parent) && mkdir(parent, ACCESSPERMS) == 0);
-
-    free(parent);
-    return made;
-}
-
-/* The oldest draft that is open. A process that runs out of memory exits where it stands. */
-static _Atomic(struct result_folder *) unfinished;
-
-__attribute__((destructor)) static void remove_unfinished(void)
-{
-    const struct result_folder *folder = unfinished;
-
-    if (folder)
-        folder_remove(folder->scratch);
-}
-
-struct result_folder *result_folder_open(const char *path, struct error *error)
-{
-    char *parent = nearest_existing_parent(resolve(path));
     struct result_folder *folder = memory_zeroed(1, sizeof(*folder));
 
-    folder->scratch = text_format("%s/.railfab-XXXXXX", parent);
-    if (mkdtemp(folder->scratch))
-        folder->draft = text_format("%s/new", folder->scratch);
-    if (!folder->draft || mkdir(folder->draft, ACCESSPERMS) != 0) {
-        error_set(error, ERROR_BAD_INPUT, "-o %s: cannot write in %s: %s", path, parent,
-                  strerror(errno));
+    folder->lock_fd = -1;
+    if (!check(path, &folder->manifest, error) || !make_and_lock(folder, path, like, error)) {
         result_folder_close(folder);
-        folder = NULL;
+        return NULL;
     }
-    free(parent);
-    atomic_compare_exchange_strong(&unfinished, &(struct result_folder *){NULL}, folder);
+
+    /* Another command may have ended between the check and the lock. */
+    json_t *latest = manifest_load(folder->path);
+
+    if (latest) {
+        json_decref(folder->manifest);
+        folder->manifest = latest;
+    }
     return folder;
 }
 
-const char *result_folder_draft(const struct result_folder *folder)
+const char *result_folder_path(const struct result_folder *folder)
 {
-    return folder->draft;
+    return folder->path;
 }
 
-char *result_folder_add_run(struct result_folder *folder, size_t number, struct error *error)
+json_t *result_folder_manifest(const struct result_folder *folder)
 {
-    char *path = text_format("%s/runs/%zu", folder->draft, number);
+    return folder->manifest;
+}
 
-    if (make_parents(path) && mkdir(path, ACCESSPERMS) == 0)
-        return path;
-    error_set(error, ERROR_FAILED, "cannot make runs/%zu: %s", number, strerror(errno));
-    free(path);
+const char *result_folder_work(const struct result_folder *folder)
+{
+    return folder->work;
+}
+
+const char *result_folder_stage(struct result_folder *folder, struct error *error)
+{
+    folder_remove(folder->staging);
+    return folder_make(folder->staging, error) ? folder->staging : NULL;
+}
+
+/* The files that are railfab's to remove, or NULL if another is in the way of those in `wanted`. */
+static json_t *find_replaceable(const struct result_folder *folder, const json_t *wanted,
+                                struct error *error)
+{
+    json_t *names = manifest_list_folder(folder->path, error);
+    json_t *ours = memory_checked(json_object());
+    json_t *manifest = manifest_load(folder->path);
+    bool good = names && (manifest || !json_object_get(names, MANIFEST_NAME) ||
+                          refuse_file(NULL, MANIFEST_NAME, error));
+
+    for (void *at = json_object_iter(names); good && at; at = json_object_iter_next(names, at)) {
+        const char *name = json_object_iter_key(at);
+
+        if (is_ours(folder->manifest, folder->path, name))
+            manifest_add_file(ours, folder->path, name);
+        else if (json_object_get(wanted, name) ||
+                 (wanted && fnmatch("runs?(/+([0-9]))", name, FNM_EXTMATCH) == 0))
+            good = refuse_file(folder->manifest, name, error);
+    }
+    json_decref(manifest);
+    json_decref(names);
+    if (good)
+        return ours;
+    json_decref(ours);
     return NULL;
 }
 
-/* For file systems that cannot exchange two folders in one step, such as NFS. */
-static bool replace_in_two_steps(const struct result_folder *folder, const char *target)
+/* Removes runs/N, and then runs, if the file was the last in them. */
+static void remove_empty_parents(const char *folder, const char *name)
 {
-    char *old = text_format("%s/old", folder->scratch);
-    bool moved = rename(target, old) == 0;
-    bool replaced = moved && rename(folder->draft, target) == 0;
-    int cause = errno;
+    struct joined_path path = join(folder, name);
 
-    if (moved && !replaced)
-        rename(old, target);
-    free(old);
-    errno = cause;
-    return replaced;
+    for (const char *at = strchr(name, '/'); at && *path.text; at = strchr(at + 1, '/')) {
+        *strrchr(path.text, '/') = '\0';
+        rmdir(path.text);
+    }
 }
 
-bool result_folder_commit(struct result_folder *folder, const char *path, struct error *error)
+static void remove_emptied_folders(const char *folder, json_t *files)
 {
-    /* Again, since a long run gives people time to put things there. */
-    if (!result_folder_check(path, error))
+    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
+        remove_empty_parents(folder, json_object_iter_key(at));
+}
+
+/* All that needs room on the disk is done before the earlier result is touched. */
+static bool prepare_places(const struct result_folder *folder, json_t *files, struct error *error)
+{
+    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at)) {
+        const char *name = json_object_iter_key(at);
+        struct joined_path place = join(folder->path, name);
+        char *slash = strrchr(place.text, '/');
+
+        file_copy_access(place.text, join(folder->staging, name).text);
+        if (slash)
+            *slash = '\0';
+        if (!make_folders(place.text, ACCESSPERMS, &(int){0}))
+            return FAILED(error, "cannot make %s: %s", place.text, strerror(errno));
+    }
+    file_copy_access(join(folder->path, MANIFEST_NAME).text,
+                     join(folder->staging, FIRST_MANIFEST).text);
+    file_copy_access(join(folder->path, MANIFEST_NAME).text,
+                     join(folder->staging, LAST_MANIFEST).text);
+    return true;
+}
+
+static bool move_in(const struct result_folder *folder, const char *from, const char *to,
+                    struct error *error)
+{
+    return rename(join(folder->staging, from).text, join(folder->path, to).text) == 0 ||
+           FAILED(error, "cannot write %s/%s: %s", folder->path, to, strerror(errno));
+}
+
+/* result.json goes first and comes last, so a folder that has one has the whole of its result. */
+static void remove_files(const char *folder, json_t *files)
+{
+    if (json_object_get(files, "result.json"))
+        unlink(join(folder, "result.json").text);
+    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
+        unlink(join(folder, json_object_iter_key(at)).text);
+}
+
+static bool exchange_files(const struct result_folder *folder, json_t *old_files, json_t *files,
+                           struct error *error)
+{
+    if (!move_in(folder, FIRST_MANIFEST, MANIFEST_NAME, error))
         return false;
+    remove_files(folder->path, old_files);
+    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at)) {
+        const char *name = json_object_iter_key(at);
 
-    char *target = resolve(path);
-    bool placed = make_parents(target) &&
-                  (rename(folder->draft, target) == 0 ||
-                   renameat2(AT_FDCWD, folder->draft, AT_FDCWD, target, RENAME_EXCHANGE) == 0 ||
-                   replace_in_two_steps(folder, target));
-
-    if (!placed)
-        error_set(error, ERROR_FAILED, "-o %s: %s", path, strerror(errno));
-    free(target);
-    return placed;
+        if (strcmp(name, "result.json") != 0 && !move_in(folder, name, name, error))
+            return false;
+    }
+    remove_emptied_folders(folder->path, old_files);
+    return move_in(folder, "result.json", "result.json", error) &&
+           move_in(folder, LAST_MANIFEST, MANIFEST_NAME, error);
 }
 
+static json_t *manifest_new(const char *state, json_t *inputs, json_t *files, json_t *replaced)
+{
+    return memory_checked(json_pack("{si ss sO sO sO*}", "railfab_manifest", MANIFEST_FORMAT,
+                                    "state", state, "inputs", inputs, "files", files, "replaced",
+                                    replaced));
+}
+
+bool result_folder_commit(struct result_folder *folder, const char *state, json_t *inputs,
+                          struct error *error)
+{
+    json_t *files = manifest_digest_folder(folder->staging, error);
+    json_t *old_files = files ? find_replaceable(folder, files, error) : NULL;
+
+    if (!old_files) {
+        json_decref(files);
+        return false;
+    }
+
+    /* The first manifest lists both results, in case the process is killed on the way. */
+    json_t *first = manifest_new("partial", inputs, files, old_files);
+    json_t *last = manifest_new(state, inputs, files, NULL);
+    bool committed = result_file_write_json(folder->staging, FIRST_MANIFEST, first, error) &&
+                     result_file_write_json(folder->staging, LAST_MANIFEST, last, error) &&
+                     prepare_places(folder, files, error) &&
+                     exchange_files(folder, old_files, files, error);
+
+    if (!committed)
+        remove_emptied_folders(folder->path, files);
+    json_decref(folder->manifest);
+    folder->manifest = json_incref(committed ? last : first);
+    json_decref(last);
+    json_decref(first);
+    json_decref(old_files);
+    json_decref(files);
+    return committed;
+}
+
+void result_folder_discard(struct result_folder *folder)
+{
+    struct error ignored;
+    json_t *files = find_replaceable(folder, NULL, &ignored);
+
+    if (!files)
+        return;
+    remove_files(folder->path, files);
+    remove_emptied_folders(folder->path, files);
+    unlink(join(folder->path, MANIFEST_NAME).text);
+    folder->made_levels = 1;
+    json_decref(files);
+}
+
+static bool holds_only_lock(const char *work)
+{
+    DIR *folder = opendir(work);
+    size_t count = 0;
+
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count == 1;
+}
+
+/* It uses no checked allocation, since it also runs when memory has run out. */
 void result_folder_close(struct result_folder *folder)
 {
     if (!folder)
         return;
-    atomic_compare_exchange_strong(&unfinished, &(struct result_folder *){folder}, NULL);
-    if (folder->draft)
-        folder_remove(folder->scratch);
-    free(folder->scratch);
-    free(folder->draft);
+    if (folder->lock_fd >= 0 && file_is_at(folder->lock_fd, folder->lock_path)) {
+        folder_remove(folder->staging);
+        if (holds_only_lock(folder->work))
+            unlink(folder->lock_path);
+    }
+    if (folder->lock_fd >= 0) {
+        close(folder->lock_fd);
+        rmdir(folder->work);
+    }
+    while (folder->path && folder->made_levels-- > 0 && rmdir(folder->path) == 0)
+        *strrchr(folder->path, '/') = '\0';
+    json_decref(folder->manifest);
+    free(folder->lock_path);
+    free(folder->staging);
+    free(folder->work);
+    free(folder->path);
     free(folder);
-}
-
-FILE *result_file_create(const char *folder, const char *name, struct error *error)
-{
-    char *path = text_format("%s/%s", folder, name);
-    FILE *file = fopen(path, "we");
-
-    if (!file)
-        error_set(error, ERROR_FAILED, "cannot write %s: %s", name, strerror(errno));
-    free(path);
-    return file;
-}
-
-bool result_file_finish(FILE *file, const char *name, struct error *error)
-{
-    bool written = fflush(file) == 0 && !ferror(file);
-
-    return (fclose(file) == 0 && written) ||
-           FAILED(error, "cannot write %s: %s", name, strerror(errno));
 }

@@ -4,11 +4,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define OPEN_FOLDERS 16
+#define COPY_STEP_BYTES (1 << 30)
 
 const char *folder_for_scratch(void)
 {
@@ -29,29 +33,71 @@ char *folder_make_scratch(struct error *error)
     return path;
 }
 
-static bool link_if_file(int folder, const char *name, const char *to, struct error *error)
+bool folder_make(const char *path, struct error *error)
 {
-    char *path = text_format("%s/%s", to, name);
-    struct stat status;
-    bool linked = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-                  (!S_ISREG(status.st_mode) || linkat(folder, name, AT_FDCWD, path, 0) == 0);
+    return mkdir(path, ACCESSPERMS) == 0 || errno == EEXIST ||
+           FAILED(error, "cannot make %s: %s", path, strerror(errno));
+}
 
-    if (!linked)
-        error_set(error, ERROR_FAILED, "cannot link %s: %s", name, strerror(errno));
-    free(path);
-    return linked;
+bool folder_list(struct folder_entries *entries, const char *path, struct error *error)
+{
+    struct dirent **found = NULL;
+    int count = scandir(path, &found, NULL, versionsort);
+
+    *entries = (struct folder_entries){0};
+    if (count < 0)
+        return FAILED(error, "cannot list %s: %s", path, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        const char *name = found[i]->d_name;
+        char *inner = text_format("%s/%s", path, name);
+        struct stat status;
+
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && lstat(inner, &status) == 0)
+            ARRAY_PUSH(&entries->all,
+                       (struct folder_entry){text_copy(name), S_ISDIR(status.st_mode)});
+        free(inner);
+        free(found[i]);
+    }
+    free((void *)found);
+    return true;
+}
+
+void folder_entries_free(struct folder_entries *entries)
+{
+    for (size_t i = 0; i < entries->all.count; i++)
+        free(entries->all.items[i].name);
+    free(entries->all.items);
+}
+
+static bool copy_file(const char *from, const char *to)
+{
+    int in = open(from, O_RDONLY | O_CLOEXEC);
+    int out = in < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    ssize_t count = out < 0 ? -1 : 1;
+
+    while (count > 0)
+        count = sendfile(out, in, NULL, COPY_STEP_BYTES);
+    if (in >= 0)
+        close(in);
+    return out >= 0 && close(out) == 0 && count == 0;
 }
 
 bool folder_link_files(const char *from, const char *to, struct error *error)
 {
-    DIR *folder = opendir(from);
-    bool linked = true;
+    struct folder_entries entries;
+    bool linked = folder_list(&entries, from, error);
 
-    if (!folder)
-        return FAILED(error, "%s: %s", from, strerror(errno));
-    for (const struct dirent *entry; linked && (entry = readdir(folder));)
-        linked = link_if_file(dirfd(folder), entry->d_name, to, error);
-    closedir(folder);
+    for (size_t i = 0; linked && i < entries.all.count; i++) {
+        const char *name = entries.all.items[i].name;
+        char *source = text_format("%s/%s", from, name);
+        char *target = text_format("%s/%s", to, name);
+
+        linked = link(source, target) == 0 || copy_file(source, target) ||
+                 FAILED(error, "cannot write %s: %s", name, strerror(errno));
+        free(source);
+        free(target);
+    }
+    folder_entries_free(&entries);
     return linked;
 }
 
@@ -67,4 +113,37 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void folder_remove(const char *path)
 {
     nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+bool file_is_at(int fd, const char *path)
+{
+    struct stat open_file;
+    struct stat named;
+
+    return fstat(fd, &open_file) == 0 && stat(path, &named) == 0 &&
+           open_file.st_dev == named.st_dev && open_file.st_ino == named.st_ino;
+}
+
+void file_copy_access(const char *from, const char *to)
+{
+    static const char *const acls[] = {"system.posix_acl_access", "system.posix_acl_default",
+                                       "system.nfs4_acl"};
+    char value[XATTR_SIZE_MAX];
+    struct stat status;
+
+    if (lstat(from, &status) != 0)
+        return;
+
+    bool has_group =
+        chown(to, status.st_uid, status.st_gid) == 0 || chown(to, (uid_t)-1, status.st_gid) == 0;
+
+    for (size_t i = 0; i < COUNT_OF(acls); i++) {
+        ssize_t size = getxattr(from, acls[i], value, sizeof(value));
+
+        if (size >= 0)
+            setxattr(to, acls[i], value, (size_t)size, 0);
+        else
+            removexattr(to, acls[i]);
+    }
+    chmod(to, status.st_mode & ALLPERMS & (has_group ? ALLPERMS : ~(mode_t)S_IRWXG));
 }

@@ -197,7 +197,7 @@ class Folder(CliCase):
     def interrupt(self, out, number):
         command = [RAILFAB, "run", self.scenario(clos(2, 2, 2), ENDLESS), "-o", out, "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            while process.poll() is None and not list(out.parent.glob(".railfab-*/new/runs/1")):
+            while process.poll() is None and not list(out.glob(".railfab-unfinished/*/1")):
                 time.sleep(0.01)
             process.send_signal(number)
             printed, _ = process.communicate(timeout=60)

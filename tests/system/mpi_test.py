@@ -11,6 +11,7 @@ from unittest import mock
 
 import plugin_test
 from kit import BIN, SANITIZED, Case, clos, main, outcome, rows_of, send
+from resume_test import no_room_for_the_report
 from split_kit import INCAST, SWEEP, everything_in, varied_runs
 
 PROGRAM = BIN / "railfab-mpi"
@@ -165,10 +166,20 @@ class Death(Job):
             if taken:
                 self.assertEqual(len(finished(out)), 1)
 
+    def test_ranks_resume_what_one_process_began(self):
+        arguments = self.scenario(clos(2, 2, 1), send(0, 3, "1MB")), *SWEEP
+        whole, out = self.runs("run", *arguments), self.fresh("out")
+        self.call("run", *arguments, "-o", out, status=1, preexec_fn=no_room_for_the_report)
+        for record in out.glob(".railfab-unfinished/*/finished/[258].json"):
+            record.unlink()
+        done = self.call(*HERE[1:], "-n", 3, PROGRAM, "run", *arguments, "-o", out, "--resume", "--json", program=HERE[0])
+        self.assertEqual(json.loads(done.stdout)["resumed_runs"], 5)
+        self.assertEqual(everything_in(self.runs_in(out, done)), everything_in(whole))
+
     def test_a_split_run_ends_and_leaves_nothing(self):
         out = self.fresh("out")
         job = self.start(self.scenario(clos(3, 2, 1), send(0, 5, "900GB")), "-o", out)
-        await_condition(job, lambda: list(out.parent.glob(".railfab-*/new/runs/1/messages.csv")))
+        await_condition(job, lambda: list(out.glob(".railfab-unfinished/*/1/messages.csv")))
         self.kill(job, 2)
         self.assertEqual(os.listdir(out.parent), [])
 

@@ -1,5 +1,6 @@
 """Today's programs take the scenarios, results and plugins of each release in tests/fixtures."""
 import json
+import os
 import shutil
 
 from kit import ROOT, Case, clos, main, rows_of, send
@@ -30,6 +31,9 @@ class Releases(Case):
     def test_a_result_is_still_a_baseline_and_can_be_replaced_by_one_with_all_its_fields(self):
         for release in RELEASES:
             out = shutil.copytree(release / "result", self.fresh("out"))
+            # A checkout loses the order in which the files were written, and without that -o refuses the folder.
+            for path in out.rglob("*"):
+                os.utime(path, (0, 60 if path.name in ("result.json", "report.html") else 0))
             earlier = json.loads((out / "result.json").read_text())
             result = self.ask("run", out / "scenario.yaml", "--policy", "ecmp,flowlet", "--baseline", out, "-o", out)
             self.assertEqual([entry["versus_baseline"]["baseline_us"] for entry in result["summary"]],

@@ -59,7 +59,7 @@ class Results(Case):
         return runs
 
     def fits(self, command, free):
-        """What the disk holds after a command that had room; one that had none must change nothing."""
+        """What the disk holds after a command that had room; one that had none leaves only its finished runs."""
         disk, after = self.fresh("disk").parent, self.fresh("after")
         done = subprocess.run(list(map(str, (
             "unshare", "--mount", *AS_ROOT, "sh", "-c", ON_A_SMALL_DISK, "sh", disk, self.out, free, after,
@@ -68,6 +68,8 @@ class Results(Case):
             return after
         self.assertEqual(done.returncode, 1, done.stderr)
         self.assertIn("No space left", done.stderr)
+        if "--resume" in done.stderr:
+            shutil.rmtree(after / "out/.railfab-unfinished")
         self.assertEqual(snapshot(after), self.before)
         return None
 
@@ -85,10 +87,10 @@ class Results(Case):
         self.assertIsNone(self.fits(("run", large, "--live", "--capture", "host4"), 1 << 19))
 
     def test_an_unwritable_folder_is_refused_before_any_run(self):
-        for locked in self.out, self.out.parent:
+        for locked, out in (self.out, self.out), (self.out / "runs/1", self.out), (self.out.parent, self.out.with_name("new")):
             locked.chmod(0o555)
             self.addCleanup(locked.chmod, 0o755)
-            for command in (*((*words, "-o", self.out) for words in self.commands), ("init", locked / "new.yaml")):
+            for command in (*((*words, "-o", out) for words in self.commands), ("init", locked / "new.yaml")):
                 program, *words = *AS_A_USER, RAILFAB, *command
                 self.assertIn("Permission denied", self.refusal(*words, program=program))
                 self.assertEqual(snapshot(self.out.parent), self.before)
@@ -117,7 +119,7 @@ class Results(Case):
         command = [RAILFAB, "run", *map(str, arguments), "-o", self.out]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
-                wait_for(lambda: list(self.out.parent.glob(f".railfab-*/new/runs/{when_begun}")), "a run to begin")
+                wait_for(lambda: list(self.out.glob(f".railfab-unfinished/*/{when_begun}")), "a run to begin")
                 process.send_signal(signal.SIGINT)
                 _, complaints = process.communicate(timeout=30)
             finally:
@@ -134,6 +136,7 @@ class Results(Case):
         runs = self.assertWhole(self.out.with_name("out.partial"), 4)
         self.assertEqual([run["status"] for run in runs], ["completed", "interrupted"] * 2)
         shutil.rmtree(self.out.with_name("out.partial"))
+        shutil.rmtree(self.out / ".railfab-unfinished")
         self.assertEqual(snapshot(self.out.parent), self.before)
 
 

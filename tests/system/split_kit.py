@@ -40,5 +40,5 @@ def varied_runs(case):
 def everything_in(runs):
     """All of a result that may not depend on how it was run."""
     files = {str(path.relative_to(runs[0].out)): path.read_bytes() for path in runs[0].out.rglob("*")
-             if path.is_file() and path.name != "result.json"}
+             if path.is_file() and path.name not in ("result.json", "manifest.json")}
     return [outcome(run) for run in runs], files

@@ -24,6 +24,9 @@ function drawPage() {
   const total = combinations.reduce((sum, { seeds }) => sum + seeds, 0);
   for (const combination of combinations) combination.colour = seriesColour(policies.indexOf(combination.policy));
   for (const run of runs) run.combination = combinations.findLast(({ first_run: first }) => first <= run.number);
+  for (const run of runs) {
+    if (run.status === "completed") run.warnings = run.warnings.filter((warning) => !overview.warnings.includes(warning));
+  }
 
   document.title = `${overview.title} · railfab`;
   document.addEventListener("pointermove", showTooltip);

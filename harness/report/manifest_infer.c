@@ -1,0 +1,127 @@
+/*
+ * Tells the files of a 0.1.0 result from the user's. That release wrote scenario.yaml first, then
+ * the runs, then result.json, and report.html straight after it. So a file is its own only if it
+ * has a name that this result would have, and was last modified between the first and result.json.
+ * File times advance in ticks of some milliseconds, so the contents are checked too where they can
+ * be.
+ */
+#include <fnmatch.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/text_file.h"
+#include "report/manifest.h"
+#include "report/result.h"
+
+#define CLOCK_TICK_S 0.02
+#define REPORT_WRITING_S 2.0
+#define TEXT_MAX_BYTES ((size_t)1 << 30)
+
+struct old_result {
+    const char *folder;
+    json_t *result;
+    double start_s;
+    double end_s;
+};
+
+/* NAN, which fails every comparison, if there is no such file. */
+static double modified_s(const char *folder, const char *name)
+{
+    char *path = text_format("%s/%s", folder, name);
+    struct stat status;
+    bool found = lstat(path, &status) == 0;
+
+    free(path);
+    return found ? (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9 : NAN;
+}
+
+static bool text_matches(const char *folder, const char *name, const char *pattern)
+{
+    struct error ignored;
+    char *path = text_format("%s/%s", folder, name);
+    char *text = text_file_read(path, TEXT_MAX_BYTES, &ignored);
+    bool matches = text && fnmatch(pattern, text, 0) == 0;
+
+    free(text);
+    free(path);
+    return matches;
+}
+
+/* A capture is named after a node, and each node starts a row of its run's links.csv. */
+static bool is_capture_of_node(const char *folder, unsigned long run, const char *name)
+{
+    if (fnmatch("*.pcap", name, 0) != 0 || strpbrk(name, "*?[\\"))
+        return false;
+
+    char *links = text_format("runs/%lu/links.csv", run);
+    char *row = text_format("*\n%.*s,*", (int)(strlen(name) - strlen(".pcap")), name);
+    bool is_node = text_matches(folder, links, row);
+
+    free(row);
+    free(links);
+    return is_node;
+}
+
+static bool is_as_written(const struct old_result *old, const char *path)
+{
+    const char *name = basename(path);
+    double time_s = modified_s(old->folder, path);
+    bool in_run = fnmatch("runs/[1-9]*([0-9])/*", path, FNM_PATHNAME | FNM_EXTMATCH) == 0;
+    unsigned long run = in_run ? strtoul(path + strlen("runs/"), NULL, 10) : 0;
+
+    if (strcmp(path, "report.html") == 0)
+        return time_s <= old->end_s + REPORT_WRITING_S &&
+               text_matches(old->folder, path, "*</script>\n");
+    if (!(time_s >= old->start_s && time_s <= old->end_s) || (!in_run && name != path) ||
+        run > json_array_size(result_field(old->result, "runs")))
+        return false;
+    if (strcmp(name, "scenario.yaml") == 0)
+        return text_matches(old->folder, path, "[!#]*\n") &&
+               !text_matches(old->folder, path, "*\n#*");
+    if (strcmp(name, "hosts.csv") == 0)
+        return text_matches(old->folder, path, "address,host\n*");
+    if (!in_run)
+        return strcmp(name, "result.json") == 0;
+    return fnmatch("@(links|timeline|messages).csv", name, FNM_EXTMATCH) == 0 ||
+           is_capture_of_node(old->folder, run, name);
+}
+
+/* A copy or a checkout gives the files new times: in another order, or too close together. */
+static bool has_original_times(const struct old_result *old)
+{
+    const json_t *runs = result_field(old->result, "runs");
+
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        if (result_number(json_array_get(runs, i), "cost.wall_s") >
+            old->end_s - old->start_s + CLOCK_TICK_S)
+            return false;
+    return old->start_s <= old->end_s && old->end_s <= modified_s(old->folder, "report.html");
+}
+
+json_t *manifest_infer(const char *folder, struct error *error)
+{
+    char *path = text_format("%s/result.json", folder);
+    struct old_result old = {folder, result_load(path, error), modified_s(folder, "scenario.yaml"),
+                             modified_s(folder, "result.json")};
+    json_t *paths = NULL;
+
+    if (!old.result)
+        error_set(error, ERROR_BAD_INPUT, "it holds files, but no result.json of an earlier run");
+    else if (!has_original_times(&old))
+        error_set(error, ERROR_BAD_INPUT,
+                  "it has no " MANIFEST_NAME ", and the times of scenario.yaml, result.json and "
+                  "report.html show that they were edited or copied");
+    else
+        paths = manifest_list_folder(folder, error);
+
+    json_t *files = paths ? memory_checked(json_object()) : NULL;
+
+    for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at))
+        if (is_as_written(&old, json_object_iter_key(at)))
+            manifest_add_file(files, folder, json_object_iter_key(at));
+    json_decref(paths);
+    json_decref(old.result);
+    free(path);
+    return files ? json_pack("{so}", "files", files) : NULL;
+}
