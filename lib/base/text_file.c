@@ -59,32 +59,40 @@ static const char *wide_encoding(struct bytes bytes)
     return NULL;
 }
 
-/* The bytes as UTF-8, with room for a terminator; no data if they are not in that encoding. */
-static struct bytes convert(struct bytes bytes, const char *encoding)
+struct decoded {
+    struct bytes text; /* UTF-8, with room for a terminator */
+    bool is_whole;     /* otherwise it stops at the first byte that is not in the encoding */
+    const char *encoding;
+};
+
+static struct decoded convert(struct bytes bytes, const char *encoding)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-
-    if ((intptr_t)converter == -1)
-        return (struct bytes){0};
-
     size_t room = bytes.count * 3;
     char *text = memory_resize(NULL, room + 1, 1);
     char *end = text;
-    bool converted = iconv(converter, &bytes.data, &bytes.count, &end, &room) != (size_t)-1;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    bool is_whole = false;
 
-    iconv_close(converter);
-    if (converted)
-        return (struct bytes){text, (size_t)(end - text)};
-    free(text);
-    return (struct bytes){0};
+    if ((intptr_t)converter != -1) {
+        is_whole = iconv(converter, &bytes.data, &bytes.count, &end, &room) != (size_t)-1;
+        iconv_close(converter);
+    }
+    return (struct decoded){{text, (size_t)(end - text)}, is_whole, encoding};
 }
 
-static struct bytes decode(struct bytes bytes)
+/* A text that is neither UTF-8 nor Windows-1252 is taken for damaged UTF-8. */
+static struct decoded decode(struct bytes bytes)
 {
     const char *wide = wide_encoding(bytes);
-    struct bytes text = convert(bytes, wide ? wide : "UTF-8");
+    struct decoded first = convert(bytes, wide ? wide : "UTF-8");
 
-    return text.data || wide ? text : convert(bytes, "WINDOWS-1252");
+    if (first.is_whole || wide || starts_with(bytes, UTF8_BOM, 3))
+        return first;
+
+    struct decoded second = convert(bytes, "WINDOWS-1252");
+
+    free(second.is_whole ? first.text.data : second.text.data);
+    return second.is_whole ? second : first;
 }
 
 static bool is_binary(char byte)
@@ -92,17 +100,19 @@ static bool is_binary(char byte)
     return (unsigned char)byte < ' ' && (byte < '\t' || byte > '\r') && byte != ESCAPE;
 }
 
-/* Drops BOMs, which joined files have in the middle too, and makes every line end an LF. */
-static bool normalise(struct bytes text)
+/*
+ * Drops BOMs, which joined files have in the middle too, and makes every line end an LF. The text
+ * ends before the first control character, which is returned; -1 if it has none.
+ */
+static int normalise(struct bytes text)
 {
     const char *end = text.data + text.count;
+    const char *in = text.data;
     char *out = text.data;
 
     if (text.count && end[-1] == DOS_END_OF_FILE)
         end--;
-    for (const char *in = text.data; in < end; in++) {
-        if (is_binary(*in))
-            return false;
+    for (; in < end && !is_binary(*in); in++) {
         if (end - in >= 3 && memcmp(in, UTF8_BOM, 3) == 0)
             in += 2;
         else if (*in != '\r')
@@ -110,21 +120,49 @@ static bool normalise(struct bytes text)
         else if (in + 1 == end || in[1] != '\n')
             *out++ = '\n';
     }
+
+    int control = in < end ? (unsigned char)*in : -1;
+
     *out = '\0';
-    return true;
+    return control;
 }
 
-static char *text_of(struct bytes bytes, struct error *error)
+struct text_place text_place_of(const char *text, const char *at)
 {
-    struct bytes text = decode(bytes);
+    struct text_place place = {1, 1};
 
-    if (text.data && normalise(text))
-        return text.data;
-    free(text.data);
-    error_set(error, ERROR_BAD_INPUT, "%s",
-              starts_with(bytes, "PK\3\4", 4)
-                  ? "this is a workbook or an archive, not text; save it as plain text or CSV"
-                  : "this is not a text file");
+    for (; text < at; text++)
+        if (*text == '\n')
+            place = (struct text_place){place.line + 1, 1};
+        else
+            place.column += !text_continues_character(*text);
+    return place;
+}
+
+static char *text_of(const char *path, struct bytes bytes, struct error *error)
+{
+    struct decoded decoded = decode(bytes);
+    char *text = decoded.text.data;
+    int control = normalise(decoded.text);
+
+    if (decoded.is_whole && control < 0)
+        return text;
+
+    struct text_place place = text_place_of(text, text + strlen(text));
+
+    if (starts_with(bytes, "PK\3\4", 4))
+        error_set(error, ERROR_BAD_INPUT,
+                  "%s: this is a workbook or an archive, not text; save it as plain text or CSV",
+                  path);
+    else if (control >= 0)
+        error_set(error, ERROR_BAD_INPUT,
+                  "%s:%zu:%zu: this is not a text file: it has the control character U+%04X", path,
+                  place.line, place.column, (unsigned)control);
+    else
+        error_set(error, ERROR_BAD_INPUT,
+                  "%s:%zu:%zu: this is not a text file: it has a byte that is not valid %s", path,
+                  place.line, place.column, decoded.encoding);
+    free(text);
     return NULL;
 }
 
@@ -132,17 +170,17 @@ char *text_file_read(const char *path, size_t max_bytes, struct error *error)
 {
     FILE *file = fopen(path, "rbe");
     struct bytes bytes = {0};
+    char *text = NULL;
 
     if (!file) {
         error_set(error, ERROR_BAD_INPUT, "%s: %s", path, strerror(errno));
         return NULL;
     }
-
-    char *text = read_all(file, max_bytes, &bytes, error) ? text_of(bytes, error) : NULL;
-
+    if (read_all(file, max_bytes, &bytes, error))
+        text = text_of(path, bytes, error);
+    else
+        error_prefix(error, "%s: ", path);
     fclose(file);
     free(bytes.data);
-    if (!text)
-        error_prefix(error, "%s: ", path);
     return text;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <yaml.h>
 
+#include "base/text_file.h"
 #include "base/units.h"
 #include "scenario/document.h"
 #include "scenario/typed_text.h"
@@ -17,6 +18,8 @@ struct parser {
     yaml_event_t event; /* the next one to be turned into a node */
     struct document *document;
     const char *origin;
+    const char *typed; /* the text as it was given */
+    const char *text;  /* and as libyaml reads it */
     bool has_lines;
     size_t copied_bytes;
     ARRAY(struct anchor) anchors;
@@ -44,11 +47,38 @@ static bool refuse_past(const struct parser *parser, uint64_t limit, const char 
                     format_count(limit).text, what);
 }
 
+/*
+ * libyaml checks characters ahead of its scanner, and gives only their offset. Tidying keeps those
+ * that it refuses, so the first one is looked for in the text as typed, where columns are true.
+ */
+static bool refuse_character(const struct parser *parser)
+{
+    const yaml_parser_t *yaml = &parser->yaml;
+    const char *bad = parser->text + yaml->problem_offset;
+    size_t length = 1;
+    char cause[128];
+
+    while (text_continues_character(bad[length]))
+        length++;
+
+    const char *typed = memmem(parser->typed, strlen(parser->typed), bad, length);
+    struct text_place place = text_place_of(parser->typed, typed ? typed : parser->typed);
+
+    if (strstr(yaml->problem, "control"))
+        snprintf(cause, sizeof(cause), "not valid YAML: remove the control character U+%04X",
+                 (unsigned)yaml->problem_value);
+    else
+        snprintf(cause, sizeof(cause), "not valid YAML: %s", yaml->problem);
+    return refuse(parser, (yaml_mark_t){.line = place.line - 1, .column = place.column - 1}, cause);
+}
+
 static bool refuse_syntax(const struct parser *parser)
 {
     const yaml_parser_t *yaml = &parser->yaml;
     char cause[256];
 
+    if (yaml->error == YAML_READER_ERROR)
+        return refuse_character(parser);
     snprintf(cause, sizeof(cause), "not valid YAML: %s%s%s", yaml->problem ? yaml->problem : "",
              yaml->context ? " " : "", yaml->context ? yaml->context : "");
     return refuse(parser, yaml->problem_mark, cause);
@@ -284,7 +314,8 @@ static struct node *parse(struct document *document, const char *origin, bool ha
                           const char *typed, unsigned tab_width, struct error *error)
 {
     char *text = typed_text_tidy(typed, tab_width);
-    struct parser parser = {.document = document, .has_lines = has_lines, .error = error};
+    struct parser parser = {
+        .document = document, .typed = typed, .text = text, .has_lines = has_lines, .error = error};
 
     ARRAY_PUSH(&document->origins, text_copy(origin));
     parser.origin = document->origins.items[document->origins.count - 1];

@@ -153,6 +153,19 @@ class Scenarios(Case):
             "run", path, "--sweep", "nic.queue_pairs=1,2", "--set", "nic.queue-pairs=4"))
 
 
+class BadCharacters(Case):
+    def test_each_is_refused_at_its_line_and_column(self):
+        start = "fabric:\r\n\tleaves: 1\r\n\tlink:\u00a0{delay: \u201c1\u00b5s\u201d"
+        for bad, cause in (("\x01", "U+0001"), ("\x00", "U+0000"), ("\x1b", "U+001B"), ("\x0c", "U+000C"),
+                           ("\x7f", "U+007F"), ("\x90", "U+0090"), ("\uffff", "U+FFFF")):
+            for encoding in "utf-8", "utf-16":
+                message = self.refusal("validate", self.write("a.yaml", f"{start}{bad}}}\n".encode(encoding)))
+                self.assertIn("a.yaml:3:21: ", message)
+                self.assertIn(cause, message)
+        for text in start.encode() + b"\x81}", start.encode("utf-8-sig") + b"\xe9}":
+            self.assertRegex(self.refusal("validate", self.write("a.yaml", text)), "a.yaml:3:21: .* not valid UTF-8")
+
+
 class OtherFiles(Case):
     def test_a_baseline_may_have_been_saved_by_windows(self):
         path = self.write("a.yaml", CLEAN)

@@ -92,7 +92,8 @@ static void text_comes_as_utf8_with_plain_line_ends(void **state)
     assert_decodes_to("\xff\xfe\xb5\0s\0\r\0\n\0", 10, "\u00b5s\n");
     assert_decodes_to("\0\xb5\0s\0\n", 6, "\u00b5s\n");
     assert_decodes_to("", 0, "");
-    assert_decodes_to("ab\0\1", 4, ": this is not a text file");
+    assert_decodes_to("ab\0\1", 4,
+                      ":1:3: this is not a text file: it has the control character U+0000");
     assert_decodes_to("0123456789abcdefg", 17, ": the file is larger than the limit of 16 bytes");
 }
 
