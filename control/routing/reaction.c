@@ -1,32 +1,44 @@
 #include "routing/reaction.h"
 
+#include "base/random.h"
+#include "base/units.h"
 #include "program/patch.h"
 #include "routing/dragonfly_routes.h"
 #include "routing/plan.h"
+#include "routing/settings.h"
 #include "routing/timeline.h"
+#include "scenario/keys.h"
 
 /* Each recomputation visits every port, and may keep a program for every switch. */
 #define MAX_RECOMPUTED_PORTS 100000000
 #define MAX_RECOMPUTATIONS 2000
+#define MAX_UPDATES (1 << 22)
 
-/* Each direction loses its share once: as it leaves a switch or, from a host, as it comes in. */
+/*
+ * Tables are computed once for each state of the links, however often a flap returns to it. A
+ * switch's version of them is 0 for its first program, or the number of the update that has them.
+ */
+struct table_cache {
+    struct map states;        /* from a state's hash to its number, from 1 */
+    ARRAY(uint32_t) versions; /* for each state, that of each switch */
+    uint32_t *running;        /* by switch: the version that its last update left it with */
+    uint64_t state_count;
+    uint64_t update_count;
+};
+
 static void add_port_event(const struct routing_input *input, const struct port_change *change,
                            struct program *program)
 {
-    const struct topology *topology = input->topology;
-    bool faces_host =
-        topology_port(topology, change->node, change->port)->peer < topology->host_count;
+    struct port_event event = {
+        .at_ps = change->at_ps,
+        .port = change->port,
+        .carrier = change->carrier,
+        .detection_ps = change->node_is_down ? 0 : input->scenario->routing.detection_ps,
+        .rate_bps = change->rate_bps,
+    };
 
-    ARRAY_PUSH(&program->events,
-               (struct port_event){
-                   .at_ps = change->at_ps,
-                   .port = change->port,
-                   .carrier = change->carrier,
-                   .detection_ps = change->node_is_down ? 0 : input->scenario->routing.detection_ps,
-                   .rate_bps = change->rate_bps,
-                   .loss_in = faces_host ? change->loss : 0,
-                   .loss_out = change->loss,
-               });
+    port_event_set_loss(&event, input->topology, change->node, change->loss);
+    ARRAY_PUSH(&program->events, event);
 }
 
 /* A change of carrier that is undone within the detection time is never noticed. */
@@ -54,9 +66,15 @@ static bool *find_unnoticed(const struct routing_input *input, const struct time
     return unnoticed;
 }
 
+static const struct program *version_of(const struct program *first, uint32_t version)
+{
+    return version ? first->updates.items[version - 1].program : first;
+}
+
 /* Only the switches whose tables change get an update. */
 static bool recompute(const struct routing_input *input, const struct known_flows *flows,
-                      time_ps at_ps, struct program_set *programs, struct error *error)
+                      time_ps at_ps, struct program_set *programs, struct table_cache *cache,
+                      struct error *error)
 {
     struct program_set updated;
 
@@ -69,28 +87,65 @@ static bool recompute(const struct routing_input *input, const struct known_flow
     }
     for (uint32_t i = 0; i < programs->count; i++) {
         struct program *first = programs->items[i];
-        const struct program *last =
-            first->updates.count ? first->updates.items[first->updates.count - 1].program : first;
 
-        if (!tables_are_equal(last, updated.items[i])) {
-            ARRAY_PUSH(&first->updates, (struct program_update){at_ps, updated.items[i]});
+        if (!tables_are_equal(version_of(first, cache->running[i]), updated.items[i])) {
+            ARRAY_PUSH(&first->updates,
+                       (struct program_update){.at_ps = at_ps, .program = updated.items[i]});
             updated.items[i] = NULL;
+            cache->running[i] = (uint32_t)first->updates.count;
+            cache->update_count++;
         }
+        ARRAY_PUSH(&cache->versions, cache->running[i]);
     }
     program_set_free(&updated);
     return true;
 }
 
+static void restore(uint64_t state, time_ps at_ps, struct program_set *programs,
+                    struct table_cache *cache)
+{
+    for (uint32_t i = 0; i < programs->count; i++) {
+        struct program *first = programs->items[i];
+        uint32_t version = cache->versions.items[(state - 1) * programs->count + i];
+
+        if (version != cache->running[i] &&
+            !tables_are_equal(version_of(first, cache->running[i]), version_of(first, version))) {
+            ARRAY_PUSH(&first->updates, (struct program_update){
+                                            .at_ps = at_ps, .restores = true, .restored = version});
+            cache->update_count++;
+        }
+        cache->running[i] = version;
+    }
+}
+
 static bool may_recompute(const struct routing_input *input, uint64_t count, struct error *error)
 {
-    if (count <= MAX_RECOMPUTATIONS && count * input->topology->port_count <= MAX_RECOMPUTED_PORTS)
-        return true;
-    error_set(error, ERROR_BAD_INPUT,
-              "they make the controller compute new tables more than %u times, which is the limit "
-              "for a fabric of this size",
-              (unsigned)(count - 1));
-    scenario_blame(input->scenario, "events", error);
-    return false;
+    return (count <= MAX_RECOMPUTATIONS &&
+            count * input->topology->port_count <= MAX_RECOMPUTED_PORTS) ||
+           BAD_KEY(input->scenario, "events", error,
+                   "they make the controller compute new tables more than %u times, which is the "
+                   "limit for a fabric of this size",
+                   (unsigned)(count - 1));
+}
+
+static bool update_switches(const struct routing_input *input, const struct known_flows *flows,
+                            uint64_t state_hash, time_ps at_ps, struct program_set *programs,
+                            struct table_cache *cache, struct error *error)
+{
+    uint64_t *state = map_slot(&cache->states, state_hash >> 1);
+
+    if (*state) {
+        restore(*state, at_ps, programs, cache);
+    } else {
+        *state = ++cache->state_count;
+        if (!may_recompute(input, *state, error) ||
+            !recompute(input, flows, at_ps, programs, cache, error))
+            return false;
+    }
+    return cache->update_count <= MAX_UPDATES ||
+           BAD_KEY(input->scenario, "events", error,
+                   "they make switches change tables more than %s times in all; shorten the flaps",
+                   format_count(MAX_UPDATES).text);
 }
 
 /* No route depends on a host's only link, though a planned path may. */
@@ -113,7 +168,8 @@ static bool add_updates(const struct routing_input *input, const struct known_fl
     uint64_t *rates = memory_zeroed(topology->port_count, sizeof(*rates));
     bool *unnoticed = find_unnoticed(input, timeline);
     struct routing_input known = *input;
-    uint64_t recomputations = 0;
+    struct table_cache cache = {.running = memory_zeroed(programs->count, sizeof(uint32_t))};
+    uint64_t state_hash = 0;
     bool news = false;
     bool good = true;
 
@@ -122,19 +178,23 @@ static bool add_updates(const struct routing_input *input, const struct known_fl
         rates[i] = topology->ports[i].rate_bps;
     for (size_t i = 0; good && i < timeline->changes.count; i++) {
         const struct port_change *change = &timeline->changes.items[i];
-        uint64_t *rate = &rates[port_change_index(change, topology)];
+        uint32_t port = port_change_index(change, topology);
+        uint64_t *rate = &rates[port];
         uint64_t heard = (unnoticed[i] ? *rate > 0 : change->carrier) ? change->rate_bps : 0;
 
         news |= heard != *rate && can_move_tables(topology, flows, change);
+        state_hash ^= hash_pair(port, *rate) ^ hash_pair(port, heard);
         *rate = heard;
         if (!news || (i + 1 < timeline->changes.count && change[1].at_ps == change->at_ps))
             continue;
         news = false;
-        good = may_recompute(input, ++recomputations, error) &&
-               recompute(&known, flows,
-                         change->at_ps + routing->detection_ps + routing->controller_delay_ps,
-                         programs, error);
+        good = update_switches(&known, flows, state_hash,
+                               change->at_ps + routing->detection_ps + routing->controller_delay_ps,
+                               programs, &cache, error);
     }
+    map_free(&cache.states);
+    free(cache.versions.items);
+    free(cache.running);
     free(unnoticed);
     free(rates);
     return good;

@@ -167,6 +167,29 @@ static void set_routing(struct program *program, const struct routing_input *inp
                       routing->params.list.items[i].value);
 }
 
+void port_event_set_loss(struct port_event *event, const struct topology *topology, uint32_t node,
+                         double added_loss)
+{
+    double own_loss = topology_loss(topology, node, event->port);
+    bool faces_host = topology_port(topology, node, event->port)->peer < topology->host_count;
+
+    event->loss_out = own_loss + added_loss * (1 - own_loss);
+    event->loss_in = faces_host ? event->loss_out : 0;
+}
+
+/* A link that always loses frames has an event at time 0. */
+static void add_link_losses(struct program *program, const struct topology *topology)
+{
+    for (uint16_t port = 0; port < (uint16_t)program->ports.count; port++) {
+        /* It is never detected, so it cannot bring up a lab's link that is down. */
+        struct port_event event = {.port = port, .carrier = true, .detection_ps = TIME_MAX};
+
+        port_event_set_loss(&event, topology, program->node, 0);
+        if (event.loss_out > 0)
+            ARRAY_PUSH(&program->events, event);
+    }
+}
+
 struct program *program_without_routes(const struct routing_input *input, uint32_t node,
                                        struct error *error)
 {
@@ -187,6 +210,7 @@ struct program *program_without_routes(const struct routing_input *input, uint32
     program->ports.items = memory_resize(NULL, self->port_count, sizeof(struct program_port));
     for (uint16_t port = 0; port < self->port_count; port++)
         add_port(program, input, port, sides);
+    add_link_losses(program, input->topology);
     if (thresholds_are_in_order(program, input->scenario, error) &&
         credits_finish(input, program, error))
         return program;

@@ -268,6 +268,22 @@ static bool build(struct builder *builder, struct error *error)
     return true;
 }
 
+/* A counting sort, which keeps each port's changes in time order. */
+static void index_by_port(struct timeline *timeline, const struct topology *topology)
+{
+    const struct port_change *changes = timeline->changes.items;
+    uint32_t *starts = memory_zeroed(topology->port_count + 1, sizeof(*starts));
+
+    timeline->by_port = memory_zeroed(timeline->changes.count, sizeof(struct port_change *));
+    for (size_t i = 0; i < timeline->changes.count; i++)
+        starts[port_change_index(&changes[i], topology)]++;
+    for (uint32_t port = 0; port < topology->port_count; port++)
+        starts[port + 1] += starts[port];
+    for (size_t i = timeline->changes.count; i-- > 0;)
+        timeline->by_port[--starts[port_change_index(&changes[i], topology)]] = &changes[i];
+    timeline->port_starts = starts;
+}
+
 bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
                     const struct topology *topology, struct error *error)
 {
@@ -285,6 +301,8 @@ bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
     };
     bool built = build(&builder, error);
 
+    if (built)
+        index_by_port(timeline, topology);
     free(builder.actions.items);
     free(builder.cables);
     for (uint32_t node = 0; node < topology->node_count; node++)
@@ -297,5 +315,31 @@ bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
 void timeline_free(struct timeline *timeline)
 {
     free(timeline->changes.items);
+    free(timeline->by_port);
+    free(timeline->port_starts);
     *timeline = (struct timeline){0};
+}
+
+struct port_history timeline_port_history(const struct timeline *timeline, uint32_t port)
+{
+    const uint32_t *starts = timeline->port_starts;
+
+    if (!starts)
+        return (struct port_history){0};
+    return (struct port_history){timeline->by_port + starts[port], starts[port + 1] - starts[port]};
+}
+
+bool port_history_has_carrier(struct port_history history, time_ps time)
+{
+    uint32_t past = 0;
+
+    for (uint32_t end = history.count; past < end;) {
+        uint32_t middle = past + (end - past) / 2;
+
+        if (history.changes[middle]->at_ps <= time)
+            past = middle + 1;
+        else
+            end = middle;
+    }
+    return past == 0 || history.changes[past - 1]->carrier;
 }

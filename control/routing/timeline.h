@@ -16,15 +16,27 @@ struct port_change {
     double loss;
 };
 
-/* In time order. */
 struct timeline {
-    ARRAY(struct port_change) changes;
+    ARRAY(struct port_change) changes; /* in time order */
+    /* The same, port by port. Those of port p start at `port_starts[p]`. NULL with no events. */
+    const struct port_change **by_port;
+    uint32_t *port_starts;
+};
+
+/* One port's changes, in time order. It lasts as long as its timeline. */
+struct port_history {
+    const struct port_change *const *changes;
+    uint32_t count;
 };
 
 /* The timeline is to be freed also when this fails. */
 bool timeline_build(struct timeline *timeline, const struct scenario *scenario,
                     const struct topology *topology, struct error *error);
 void timeline_free(struct timeline *timeline);
+
+/* `port` is an index among all of the topology's ports. */
+struct port_history timeline_port_history(const struct timeline *timeline, uint32_t port);
+bool port_history_has_carrier(struct port_history history, time_ps time);
 
 static inline uint32_t port_change_index(const struct port_change *change,
                                          const struct topology *topology)

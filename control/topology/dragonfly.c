@@ -29,9 +29,9 @@ static void join_groups(const struct fabric_spec *fabric, struct graph_spec *gra
         for (uint32_t b = a + 1; b < fabric->groups; b++)
             for (uint32_t i = 0; i < fabric->global_links; i++)
                 ARRAY_PUSH(&graph->links,
-                           (struct graph_link){{spine_toward(fabric, graph, a, b, i),
-                                                spine_toward(fabric, graph, b, a, i)},
-                                               fabric->global});
+                           (struct graph_link){.ends = {spine_toward(fabric, graph, a, b, i),
+                                                        spine_toward(fabric, graph, b, a, i)},
+                                               .link = fabric->global});
 }
 
 struct topology *dragonfly_build(const struct scenario *scenario, struct error *error)

@@ -44,11 +44,17 @@ static bool has_link_into(const struct topology *topology, uint32_t host, const 
     return false;
 }
 
-static bool reaches_every_host(const struct topology *topology, uint32_t start, uint32_t *networks,
-                               struct error *error)
+/* Host h needs Ethernet only to those that equal it modulo this number. */
+static uint32_t separate_rails(const struct topology *topology)
+{
+    return topology->rails_are_apart ? topology->rails : 1;
+}
+
+static bool reaches_its_rail(const struct topology *topology, uint32_t rail, uint32_t start,
+                             uint32_t *networks, struct error *error)
 {
     mark_network(topology, start, networks);
-    for (uint32_t host = 0; host < topology_gpus(topology); host++)
+    for (uint32_t host = rail; host < topology_gpus(topology); host += separate_rails(topology))
         if (!has_link_into(topology, host, networks, start))
             return BAD_INPUT(
                 error, "no path joins %s to %s but through another host, and hosts do not forward",
@@ -56,38 +62,47 @@ static bool reaches_every_host(const struct topology *topology, uint32_t start, 
     return true;
 }
 
-/* Whether there are two networks, and every host's links go to them in the order of host0's. */
+/* Whether each rail has two networks, and all its hosts' links go to them in the same order. */
 static bool are_two_planes(const struct topology *topology, const uint32_t *networks)
 {
-    for (uint32_t host = 0; host < topology_gpus(topology); host++)
-        for (uint32_t port = 0; port < FABRIC_MAX_PLANES; port++)
-            if (topology->nodes[host].port_count != FABRIC_MAX_PLANES ||
-                networks[topology_port(topology, host, port)->peer] !=
-                    networks[topology_port(topology, 0, port)->peer])
-                return false;
-    return networks[topology_port(topology, 0, 0)->peer] !=
-           networks[topology_port(topology, 0, 1)->peer];
+    for (uint32_t host = 0; host < topology_gpus(topology); host++) {
+        const struct topology_port *links = topology_port(topology, host, 0);
+        const struct topology_port *first =
+            topology_port(topology, host % separate_rails(topology), 0);
+
+        if (topology->nodes[host].port_count != FABRIC_MAX_PLANES ||
+            networks[links[0].peer] == networks[links[1].peer] ||
+            networks[links[0].peer] != networks[first[0].peer] ||
+            networks[links[1].peer] != networks[first[1].peer])
+            return false;
+    }
+    return true;
 }
 
 /* A host may send to any other by either of its links. */
 static bool find_planes(struct topology *topology, struct error *error)
 {
     uint32_t *networks = memory_zeroed(topology->node_count, sizeof(*networks));
+    uint32_t rails = separate_rails(topology);
     uint32_t count = 0;
     bool is_valid = true;
 
-    for (uint32_t id = topology->host_count; is_valid && id < topology->node_count; id++)
-        if (!networks[id]) {
-            is_valid = reaches_every_host(topology, id, networks, error);
-            count++;
+    for (uint32_t host = 0; host < topology_gpus(topology); host++)
+        for (uint32_t port = 0; is_valid && port < topology->nodes[host].port_count; port++) {
+            uint32_t leaf = topology_port(topology, host, port)->peer;
+
+            if (!networks[leaf]) {
+                is_valid = reaches_its_rail(topology, host % rails, leaf, networks, error);
+                count++;
+            }
         }
-    if (is_valid && count > 1)
+    if (is_valid && count > rails)
         is_valid =
             are_two_planes(topology, networks) ||
             BAD_INPUT(
                 error,
                 "its switches make two planes, so every host's first link must go to the same one");
-    topology->planes_are_joined = count < topology->planes;
+    topology->planes_are_joined = count < topology->planes * rails;
     free(networks);
     return is_valid;
 }

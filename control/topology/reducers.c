@@ -28,10 +28,11 @@ struct graph_spec graph_with_reducers(const struct graph_spec *graph)
         ARRAY_PUSH(&whole.links, cable);
     }
     for (uint32_t i = 0; i < count; i++)
-        ARRAY_PUSH(&whole.links,
-                   (struct graph_link){
-                       {graph->host_count + i, whole.host_count + i},
-                       {rates_bps[i] < FASTEST_BPS ? rates_bps[i] : FASTEST_BPS, delay_ps}});
+        ARRAY_PUSH(
+            &whole.links,
+            (struct graph_link){
+                .ends = {graph->host_count + i, whole.host_count + i},
+                .link = {rates_bps[i] < FASTEST_BPS ? rates_bps[i] : FASTEST_BPS, delay_ps}});
     free(rates_bps);
     return whole;
 }

@@ -88,13 +88,15 @@ bool shape_begin(const struct scenario *scenario, uint64_t hosts, uint64_t switc
 void shape_add_host_link(struct graph_spec *graph, const struct fabric_spec *fabric, uint32_t host,
                          uint32_t leaf)
 {
-    ARRAY_PUSH(&graph->links, (struct graph_link){{host, graph->host_count + leaf}, fabric->link});
+    ARRAY_PUSH(&graph->links,
+               (struct graph_link){.ends = {host, graph->host_count + leaf}, .link = fabric->link});
 }
 
 void shape_add_cables(struct graph_spec *graph, uint32_t from, uint32_t to, struct link_spec link,
                       uint32_t count)
 {
-    struct graph_link cable = {{graph->host_count + from, graph->host_count + to}, link};
+    struct graph_link cable = {.ends = {graph->host_count + from, graph->host_count + to},
+                               .link = link};
 
     for (uint32_t i = 0; i < count; i++)
         ARRAY_PUSH(&graph->links, cable);

@@ -53,6 +53,10 @@ static void plug_in(struct topology *topology, const struct graph_link *cable)
         topology->ports[topology->nodes[cable->ends[end]].first_port + ports[end]] =
             (struct topology_port){cable->ends[1 - end], ports[1 - end], cable->link.rate_bps,
                                    cable->link.delay_ps};
+    if (cable->loss > 0 && !topology->losses)
+        topology->losses = memory_zeroed(topology->port_count, sizeof(*topology->losses));
+    for (size_t end = 0; cable->loss > 0 && end < 2; end++)
+        topology->losses[topology->nodes[cable->ends[end]].first_port + ports[end]] = cable->loss;
 }
 
 static bool joins_gpu(const struct topology *topology, const struct graph_link *cable)
@@ -245,6 +249,7 @@ void topology_free(struct topology *topology)
     free(topology->shape);
     free(topology->nodes);
     free(topology->ports);
+    free(topology->losses);
     free(topology);
 }
 

@@ -41,6 +41,7 @@ struct topology {
     uint32_t reducer_count;
     struct topology_port *ports;
     uint32_t port_count;
+    double *losses; /* by port: the share of frames that its link always loses; NULL if none does */
     char *shape;
     bool up_then_down;        /* no path may turn upward once it has gone down */
     uint8_t block_length;     /* of the prefix that a leaf's hosts share */
@@ -83,6 +84,11 @@ static inline uint32_t topology_far_port(const struct topology *topology, uint32
 static inline uint32_t topology_port_owner(const struct topology *topology, uint32_t port)
 {
     return topology->ports[topology_far_port(topology, port)].peer;
+}
+
+static inline double topology_loss(const struct topology *topology, uint32_t node, uint32_t port)
+{
+    return topology->losses ? topology->losses[topology->nodes[node].first_port + port] : 0;
 }
 
 /* How many hosts there are, as a user counts them. */

@@ -105,7 +105,8 @@ static bool is_running(const struct lineup *lineup, const struct lineup *old, co
 static struct route_plan *plan_routes(struct program *program)
 {
     for (size_t i = 0; i < program->updates.count; i++)
-        route_plan_free(route_plan_new(program->updates.items[i].program));
+        if (!program->updates.items[i].restores)
+            route_plan_free(route_plan_new(program->updates.items[i].program));
     return route_plan_new(program);
 }
 

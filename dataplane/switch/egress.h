@@ -31,8 +31,11 @@ static inline void egress_send(struct fabric_switch *sw, struct switch_port *por
 {
     struct port_queue *queue = &port->queues[priority];
 
-    queue->tx_packets++;
-    queue->tx_bytes += packet->length;
+    /* A link that is down carries nothing: the packet counts only as a drop. */
+    if (!port->watched || !port->fault.no_carrier) {
+        queue->tx_packets++;
+        queue->tx_bytes += packet->length;
+    }
     port_send(sw, port, packet, now);
 }
 

@@ -65,6 +65,12 @@ struct switch_tables *switch_tables_build(struct program *program, struct plugin
         return NULL;
     tables->updates = memory_zeroed(program->updates.count, sizeof(struct switch_tables *));
     for (size_t i = 0; i < program->updates.count; i++) {
+        uint32_t restored = program->updates.items[i].restored;
+
+        if (program->updates.items[i].restores) {
+            tables->updates[i] = restored ? tables->updates[restored - 1] : tables;
+            continue;
+        }
         tables->updates[i] = build_one(program->updates.items[i].program, plugins, error);
         program->updates.items[i].program = NULL;
         if (!tables->updates[i]) {
@@ -80,7 +86,8 @@ void switch_tables_free(struct switch_tables *tables)
     if (!tables)
         return;
     for (size_t i = 0; i < tables->program->updates.count; i++)
-        free_one(tables->updates[i]);
+        if (!tables->program->updates.items[i].restores)
+            free_one(tables->updates[i]);
     free(tables->updates);
     free_one(tables);
 }

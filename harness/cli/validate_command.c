@@ -6,9 +6,7 @@
 #include "lab/layout.h"
 #include "report/result.h"
 #include "report/table.h"
-#include "routing/routing.h"
-#include "run/run.h"
-#include "workload/workload.h"
+#include "run/setup.h"
 
 #define VALIDATE_SEED 1
 
@@ -36,19 +34,6 @@ static const struct argp validate_argp = {
     .children = (const struct argp_child[]){{&scenario_options_argp, 0, NULL, 0}, {0}},
 };
 
-static bool check_routes(const struct scenario *scenario, const struct topology *topology,
-                         struct error *error)
-{
-    struct routing_input input = {
-        .scenario = scenario, .topology = topology, .seed = VALIDATE_SEED};
-    struct program_set programs = {0};
-    bool routed = routing_compute(&input, &programs, error);
-
-    if (routed)
-        program_set_free(&programs);
-    return routed;
-}
-
 static bool check_lab(const struct scenario *scenario, const struct topology *topology,
                       struct error *error)
 {
@@ -63,6 +48,19 @@ static bool check_lab(const struct scenario *scenario, const struct topology *to
         return false;
     lab_layout_free(layout);
     return true;
+}
+
+/* Whether the command that the scenario is meant for would take it. */
+static bool check_command(const struct scenario *scenario, struct warnings *warnings,
+                          struct error *error)
+{
+    const struct lab_spec *lab = &scenario->lab;
+    bool has_lab_keys = lab->ports.count + lab->routes.count + lab->servers.count > 0;
+
+    if (fabric_has_unlimited_rate(&scenario->fabric) ||
+        (has_lab_keys && scenario->workloads.count + scenario->events.count == 0))
+        return scenario_suits_lab(scenario, warnings, error);
+    return scenario_suits_run(scenario, warnings, error);
 }
 
 static struct quantity count_in(const json_t *description, const char *field)
@@ -162,10 +160,10 @@ static void print_workload(const struct scenario *scenario, const struct workloa
     table_finish(table);
 }
 
-static void describe(const struct scenario *scenario, const struct topology *topology,
-                     const struct workload *workload, bool json)
+static void describe(const struct run_setup *setup, bool json)
 {
-    json_t *description = topology_describe(topology);
+    const struct scenario *scenario = setup->request->scenario;
+    json_t *description = topology_describe(setup->topology);
 
     if (json) {
         command_print_json(description);
@@ -174,31 +172,33 @@ static void describe(const struct scenario *scenario, const struct topology *top
     printf("%s is valid.\n", scenario->name);
     print_fabric(scenario, description);
     print_structure(scenario, description);
-    print_workload(scenario, workload);
+    print_workload(scenario, &setup->workload);
     note_fullest_leaf(description);
     if (fabric_has_unlimited_rate(&scenario->fabric))
         puts("\nIt has an unlimited rate, so only `railfab lab' can run it.");
+    else if (setup->endless && scenario->time_limit_ps == TIME_NEVER)
+        puts("\nIt has no workload that ends and no time_limit, so `railfab run' would refuse it; "
+             "it is for a replay or a lab.");
     json_decref(description);
 }
 
 static bool validate(const struct scenario *scenario, bool json, struct error *error)
 {
     struct topology *topology = topology_build(scenario, error);
-    struct workload workload = {0};
-    struct warnings warnings = {0};
+    struct run_request request = {
+        .scenario = scenario, .topology = topology, .seed = VALIDATE_SEED, .threads = 1};
+    struct run_setup setup;
 
     if (!topology)
         return false;
 
-    bool valid = run_check(scenario, error) &&
-                 workload_build(&workload, scenario, topology, VALIDATE_SEED, &warnings, error) &&
-                 check_routes(scenario, topology, error) && check_lab(scenario, topology, error);
+    bool valid = setup_check(&setup, &request, error) && check_lab(scenario, topology, error) &&
+                 check_command(scenario, &setup.warnings, error);
 
-    command_warn(&warnings, 0);
+    command_warn(&setup.warnings, 0);
     if (valid)
-        describe(scenario, topology, &workload, json);
-    warnings_free(&warnings);
-    workload_free(&workload);
+        describe(&setup, json);
+    setup_free(&setup);
     topology_free(topology);
     return valid;
 }

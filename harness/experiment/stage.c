@@ -1,5 +1,6 @@
 #include "experiment/stage.h"
 
+#include "run/ranks.h"
 #include <string.h>
 
 #include "report/result_file.h"
@@ -80,6 +81,7 @@ struct run_request stage_request(const struct stage *stage, const struct experim
         .live = experiment->options->live,
         .slowdown = experiment->options->slowdown,
         .threads = experiment->options->threads ? experiment->options->threads : 1,
+        .processes = experiment->ranks ? experiment->ranks->count : 1,
         .captured_nodes = stage->captured.items,
         .captured_count = stage->captured.count,
     };

@@ -3,6 +3,7 @@
 
 #include "engine/node.h"
 #include "host/ledger.h"
+#include "routing/timeline.h"
 #include "switch/counters.h"
 #include "switch/pause.h"
 #include "switch/tables.h"
@@ -15,8 +16,11 @@ struct host_port {
     uint64_t tx_packets;
     uint64_t tx_bytes;
     uint16_t number;                  /* among the ports of its node */
+    bool has_events;                  /* so `history` is not empty */
     struct host_credit_link *credits; /* NULL under PFC */
     struct pause_clock pause;
+    struct port_history history;
+    time_ps delay_ps;
 };
 
 /* In host_credits.c. It pauses the packet's priority once that has no credit left. */
@@ -28,8 +32,12 @@ static inline void host_port_send(struct host_port *port, struct packet *packet,
     /* A storm's pause frame may have slipped in since the port was last seen to be free. */
     port->free_at =
         time_max(now, port->free_at) + byte_time_for(port->pace, packet_wire_bytes(packet));
-    port->tx_packets++;
-    port->tx_bytes += packet->length;
+    /* The switch drops a frame if the link is down when it arrives, and then it was not carried. */
+    if (!port->has_events ||
+        port_history_has_carrier(port->history, port->free_at + port->delay_ps)) {
+        port->tx_packets++;
+        port->tx_bytes += packet->length;
+    }
     ledger->sent++;
     out->unfinished += (packet->flags & PACKET_FOREGROUND) != 0;
     outbox_send(out, packet, port->number, port->free_at);

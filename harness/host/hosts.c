@@ -88,12 +88,17 @@ static void make_port(struct hosts *hosts, uint32_t host, uint32_t port)
     const struct topology_port *link = topology_port(setup->topology, host, port);
     const struct program *facing = setup->tables[link->peer - setup->topology->host_count]->program;
     uint32_t index = hosts->first_port_index[host] + port;
+    struct port_history history =
+        timeline_port_history(setup->timeline, setup->topology->nodes[host].first_port + port);
 
     hosts->ports[index] = (struct host_port){
         .pace = byte_time_of(link->rate_bps),
         .rate_bps = link->rate_bps,
         .profile = &facing->profiles.items[facing->ports.items[link->peer_port].profile],
         .number = (uint16_t)(setup->seats[host].first_port + port),
+        .has_events = history.count > 0,
+        .history = history,
+        .delay_ps = link->delay_ps,
     };
     hosts->links[index] = (struct link_end){link->delay_ps, link->peer, link->peer_port};
     hosts->port_hosts[index] = host;

@@ -156,7 +156,8 @@ static bool is_to_blame(const struct scenario *scenario, const struct event_spec
         if (scenario->events.items[i].at_ps <= episode->start &&
             explains(&scenario->events.items[i], reason))
             latest = time_max(latest, scenario->events.items[i].at_ps);
-    return latest < 0 ? event->at_ps == episode->start
+    /* Random loss that no event explains is that of a link which always has it. */
+    return latest < 0 ? event->at_ps == episode->start && reason != DROP_LINK_LOSS
                       : event->at_ps == latest && explains(event, reason);
 }
 

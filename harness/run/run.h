@@ -20,6 +20,7 @@ struct run_request {
     uint32_t threads; /* from 1: of each process in virtual time, or of a live fabric's switches */
     bool may_use_fewer_threads; /* where more would not help */
     struct ranks *ranks;        /* that share the fabric, or NULL */
+    uint32_t processes;         /* whose memory the run can use; 0 stands for 1 */
 
     /* An existing folder for links.csv, messages.csv and captures; NULL keeps none. */
     const char *folder;

@@ -4,6 +4,7 @@
 #include "host/frame_host.h"
 #include "policy/policies.h"
 #include "routing/plan.h"
+#include "run/memory_check.h"
 #include "switch/policy_host.h"
 #include "workload/listing.h"
 
@@ -101,13 +102,6 @@ static bool build_jobs(struct run_setup *setup, struct error *error)
                         &setup->warnings, error))
         return false;
     setup->endless = !has_foreground(&setup->workload);
-    if (setup->endless && scenario->time_limit_ps == TIME_NEVER)
-        return BAD_INPUT(error,
-                         "%s: the workload has nothing that ends; add an entry such as "
-                         "{kind: allreduce, size: 128MB}, or a time_limit",
-                         scenario->name);
-    setup->ideals = memory_zeroed(setup->workload.jobs.count, sizeof(*setup->ideals));
-    setup->ideal = workload_ideal(&setup->workload, scenario, request->topology, setup->ideals);
     return workload_list_flows(&setup->workload, scenario, request->topology, &setup->flows, error);
 }
 
@@ -146,7 +140,8 @@ static bool events_lose_packets(const struct scenario *scenario)
 
 static uint8_t lossless_priorities(const struct run_setup *setup)
 {
-    uint8_t lossless = events_lose_packets(setup->request->scenario) ? 0 : UINT8_MAX;
+    bool links_lose = setup->topology->losses || events_lose_packets(setup->request->scenario);
+    uint8_t lossless = links_lose ? 0 : UINT8_MAX;
 
     for (uint32_t i = 0; i < setup->switch_count; i++) {
         const struct program *program = setup->tables[i]->program;
@@ -157,7 +152,7 @@ static uint8_t lossless_priorities(const struct run_setup *setup)
     return lossless;
 }
 
-bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error)
+bool setup_check(struct run_setup *setup, const struct run_request *request, struct error *error)
 {
     const struct topology *topology = request->topology;
     bool frames = request_plays_frames(request);
@@ -166,13 +161,34 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
     if (!run_check(request->scenario, error) || !flowlet_tables_fit(request, error) ||
         !(frames ? check_frames(request, error) : build_jobs(setup, error)) ||
         !timeline_build(&setup->timeline, request->scenario, topology, error) ||
-        !build_tables(setup, error) || !try_policy(setup, error))
+        !build_tables(setup, error) || !try_policy(setup, error) ||
+        !memory_check_run(request, &setup->workload, error))
         return false;
     if (frames && topology->scale_up.present)
         warnings_add(&setup->warnings,
                      "fabric.scale_up has no effect on recorded frames, which all "
                      "cross Ethernet; --mode messages uses it");
     setup->seats = hosts_seat(topology, &setup->workload, error);
+    return setup->seats;
+}
+
+bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error)
+{
+    const struct scenario *scenario = request->scenario;
+    const struct topology *topology = request->topology;
+    bool frames = request_plays_frames(request);
+
+    if (!setup_check(setup, request, error))
+        return false;
+    if (setup->endless && scenario->time_limit_ps == TIME_NEVER)
+        return BAD_INPUT(error,
+                         "%s: the workload has nothing that ends; add an entry such as "
+                         "{kind: allreduce, size: 128MB}, or a time_limit",
+                         scenario->name);
+    if (!frames) {
+        setup->ideals = memory_zeroed(setup->workload.jobs.count, sizeof(*setup->ideals));
+        setup->ideal = workload_ideal(&setup->workload, scenario, topology, setup->ideals);
+    }
     setup->window_ps = shortest_window(topology);
     setup->tapped = memory_zeroed(topology->node_count, sizeof(*setup->tapped));
     for (size_t i = 0; i < request->captured_count; i++)
@@ -190,7 +206,7 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
         .placement = request->placement,
         .replay = request->replay,
     };
-    return setup->seats;
+    return true;
 }
 
 void setup_keep_parts(struct run_setup *setup, uint32_t first, uint32_t count)

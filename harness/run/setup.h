@@ -26,7 +26,12 @@ struct run_setup {
     struct warnings warnings;
 };
 
-/* The setup is to be freed also when this fails. */
+/*
+ * The first part of setup_build(), which refuses all that it would, except a workload that never
+ * ends. It leaves out the ideal time, which can take minutes to find.
+ */
+bool setup_check(struct run_setup *setup, const struct run_request *request, struct error *error);
+/* The setup is to be freed also when either of these fails. */
 bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error);
 /* Frees the tables that neither these parts' switches nor their hosts use. */
 void setup_keep_parts(struct run_setup *setup, uint32_t first, uint32_t count);

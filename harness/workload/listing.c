@@ -7,6 +7,7 @@
 #include "routing/plan.h"
 #include "topology/domains.h"
 #include "workload/queue_pairs.h"
+#include "workload/state_estimate.h"
 #include "workload/wire_cost.h"
 
 /* When a connection would be active, if only its sender's own link held it up. */
@@ -147,6 +148,25 @@ static void number_waves(struct lister *lister)
     }
 }
 
+static bool refuse_count(const struct scenario *scenario, struct error *error)
+{
+    return BAD_INPUT(error,
+                     "%s: the workload has more than the %s queue pairs that can be given paths; "
+                     "give it fewer ranks or queue pairs, or let another policy choose the paths",
+                     scenario->name, format_count(KNOWN_FLOWS_MAX).text);
+}
+
+/* Counting is much quicker than listing, and takes little memory. */
+static bool has_too_many(const struct lister *lister, const struct job *job)
+{
+    double room = KNOWN_FLOWS_MAX - (double)lister->flows->list.count;
+
+    return lister->lists_all && job->steps * lister->scenario->nic.queue_pairs > room &&
+           state_estimate_job(job, lister->scenario, lister->topology,
+                              (struct state_costs){.sender = 1}, room)
+                   .connection_cost > room;
+}
+
 static bool check_flows(const struct lister *lister, struct error *error)
 {
     const struct scenario *scenario = lister->scenario;
@@ -160,9 +180,7 @@ static bool check_flows(const struct lister *lister, struct error *error)
             scenario->name, nodes[inside->source].name, nodes[inside->destination].name,
             nodes[inside->via].name);
     if (lister->flows->list.count > KNOWN_FLOWS_MAX)
-        return BAD_INPUT(
-            error, "%s: the workload has more than the %s queue pairs that can be given paths",
-            scenario->name, format_count(KNOWN_FLOWS_MAX).text);
+        return refuse_count(scenario, error);
     if (lister->flows->list.count == 0 || scenario->nic.entropy == ENTROPY_FIXED)
         return true;
     error_set(error, ERROR_BAD_INPUT,
@@ -176,14 +194,16 @@ bool workload_list_flows(const struct workload *workload, const struct scenario 
                          struct error *error)
 {
     struct lister lister = {scenario, topology, flows, .lists_all = scenario_is_planned(scenario)};
+    bool fits = true;
 
-    for (uint32_t index = 0; index < workload->jobs.count; index++) {
+    for (uint32_t index = 0; fits && index < workload->jobs.count; index++) {
         const struct job *job = workload->jobs.items[index];
         size_t first = lister.activities.count;
 
         if (job->background || !(lister.lists_all || job->has_pins))
             continue;
-        for (size_t i = 0; i < job->streams.count; i++)
+        fits = !has_too_many(&lister, job);
+        for (size_t i = 0; fits && i < job->streams.count; i++)
             walk_stream(&lister, job, index, job->streams.items[i]);
         if (job->collective.kind)
             join_activities(&lister, first);
@@ -192,5 +212,5 @@ bool workload_list_flows(const struct workload *workload, const struct scenario 
         number_waves(&lister);
     free(lister.activities.items);
     map_free(&lister.by_connection);
-    return check_flows(&lister, error);
+    return fits ? check_flows(&lister, error) : refuse_count(scenario, error);
 }

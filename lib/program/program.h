@@ -152,7 +152,9 @@ struct port_event {
 /* A program that takes over at a fabric time. It has the same ports, and no events or updates. */
 struct program_update {
     time_ps at_ps;
-    struct program *program;
+    struct program *program; /* NULL if it restores an earlier one */
+    bool restores;
+    uint32_t restored; /* 0 for the first program, or the number, from 1, of an earlier update */
 };
 
 enum hash_function {

@@ -203,6 +203,8 @@ static bool check_update(const struct program *program, size_t index, struct err
 
     if (update->at_ps < (index ? update[-1].at_ps : 0) || update->at_ps > TIME_MAX)
         return BAD_INPUT(error, "at_ps is out of range or out of order");
+    if (update->restores)
+        return update->restored <= index || BAD_INPUT(error, "restored names no earlier update");
     if (update->program->ports.count != program->ports.count)
         return BAD_INPUT(error, "it has another number of ports");
     for (size_t port = 0; port < program->ports.count; port++)

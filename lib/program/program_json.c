@@ -117,6 +117,12 @@ static const struct field update_fields[] = {
     {0},
 };
 
+static const struct field restoring_update_fields[] = {
+    {FIELD(program_update, at_ps, FIELD_TIME), .is_needed = true},
+    {FIELD(program_update, restored, FIELD_COUNT), .is_needed = true},
+    {0},
+};
+
 #define LIST(member, item_fields)                                \
     .name = #member, .offset = offsetof(struct program, member), \
     .item_size = sizeof(*((struct program *)0)->member.items), .fields = (item_fields)
@@ -195,6 +201,12 @@ json_t *updates_to_json(const struct program *program)
     json_t *updates = json_array();
 
     for (size_t i = 0; i < program->updates.count; i++) {
+        if (program->updates.items[i].restores) {
+            json_array_append_new(
+                updates, fields_to_json(restoring_update_fields, &program->updates.items[i]));
+            continue;
+        }
+
         json_t *update = fields_to_json(update_fields, &program->updates.items[i]);
         json_t *tables = tables_to_json(program->updates.items[i].program);
 
@@ -339,10 +351,15 @@ static bool read_event(struct program *program, const json_t *json, struct error
 static bool read_update(struct program *program, const json_t *json, struct error *error)
 {
     const json_t *next = json_object_get(json, "program");
-    struct program_update update = {0};
+    struct program_update update = {.restores = json_object_get(json, "restored") != NULL};
 
-    if (!fields_from_json(update_fields, json, &update, error))
+    if (!fields_from_json(update.restores ? restoring_update_fields : update_fields, json, &update,
+                          error))
         return false;
+    if (update.restores) {
+        ARRAY_PUSH(&program->updates, update);
+        return true;
+    }
     if (json_object_get(next, "events") || json_object_get(next, "updates"))
         return BAD_INPUT(error, "an update has no events or updates of its own");
     update.program = program_from_json(next, error);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/memory.h"
+#include "base/error.h"
 #include "base/time.h"
 
 struct link_spec {
@@ -26,6 +26,7 @@ struct graph_switch {
 struct graph_link {
     uint32_t ends[2]; /* hosts by number, then the switches */
     struct link_spec link;
+    double loss; /* the share of frames that it always loses, each way */
 };
 
 /* A fabric given cable by cable, in the scenario or in another tool's file. */
@@ -35,6 +36,7 @@ struct graph_spec {
     ARRAY(struct graph_link) links;
     uint32_t *host_file_ids; /* each host's id in the file, ascending; NULL if that is its number */
     bool up_then_down;       /* the file describes a fat tree */
+    struct warnings warnings; /* about what the file has and the fabric does not, or the reverse */
 };
 
 /* How many links each node has. The caller frees it. */
@@ -72,7 +74,7 @@ struct fabric_spec {
     uint32_t domains;
     uint32_t gpus_per_domain;
     uint32_t rails;
-    bool rails_are_apart; /* `rail-only`: pods, spines and cores count for each rail */
+    bool rails_are_apart; /* no cable joins two rails; pods, spines and cores count for each */
     uint32_t planes;      /* or the most links of a listed host; 0 in a dragonfly+ */
     uint32_t groups;      /* of a dragonfly+, whose leaves and spines count for each */
     uint32_t global_links;

@@ -1,6 +1,10 @@
 /* SimAI's NVSwitches as domains: the GPUs that share them, at the sum of each GPU's links. */
+#include "base/forest.h"
 #include "base/units.h"
 #include "scenario/graph_file.h"
+
+/* Joins the GPUs of a lone server to the switch that it is given. */
+static const struct link_spec idle_link = {400000000000, 1000 * PS_PER_NS};
 
 struct nvswitch {
     uint32_t links;
@@ -91,6 +95,47 @@ static bool has_rails(const struct graph_spec *graph, uint32_t size)
     return found;
 }
 
+/*
+ * The number of rails, if Ethernet joins each GPU to those of its own rail and to no others; else
+ * 0. With n such rails, host h is on rail h modulo n.
+ */
+static uint32_t count_separate_rails(const struct graph_spec *graph, uint32_t domain_size)
+{
+    uint32_t *networks = forest_new(graph->host_count + (uint32_t)graph->switches.count);
+    uint32_t rails = 0;
+
+    for (size_t i = 0; i < graph->links.count; i++)
+        forest_join(networks, graph->links.items[i].ends[0], graph->links.items[i].ends[1]);
+    for (uint32_t host = 0; host < graph->host_count; host++)
+        rails += forest_root(networks, host) == host;
+
+    bool are_rails = rails > 1 && domain_size % rails == 0;
+
+    for (uint32_t host = 0; are_rails && host < graph->host_count; host++)
+        are_rails = forest_root(networks, host) == host % rails;
+    free(networks);
+    return are_rails ? rails : 0;
+}
+
+/* Every host needs a NIC with a link, though one server's messages never use it. */
+static bool add_idle_switch(struct fabric_spec *fabric, struct error *error)
+{
+    struct graph_spec *graph = &fabric->graph;
+
+    if (fabric->domains > 1)
+        return BAD_INPUT(error, "no Ethernet switch joins its %s servers",
+                         format_count(fabric->domains).text);
+    ARRAY_PUSH(&graph->switches, (struct graph_switch){0});
+    for (uint32_t host = 0; host < graph->host_count; host++)
+        ARRAY_PUSH(&graph->links,
+                   (struct graph_link){.ends = {host, graph->host_count}, .link = idle_link});
+    warnings_add(&graph->warnings,
+                 "%s: this is one server with no Ethernet, so it is given leaf0 with a %s link to "
+                 "each GPU. Messages between the GPUs use only the NVSwitches",
+                 fabric->path, format_rate(idle_link.rate_bps).text);
+    return true;
+}
+
 bool graph_add_domains(struct fabric_spec *fabric, const struct nvlink *nvlinks, size_t count,
                        uint32_t nvswitch_count, struct error *error)
 {
@@ -99,7 +144,11 @@ bool graph_add_domains(struct fabric_spec *fabric, const struct nvlink *nvlinks,
     if (!find_link(fabric, nvlinks, count, error) ||
         !find_domains(fabric, nvlinks, count, nvswitch_count, error))
         return false;
-    if (has_rails(&fabric->graph, fabric->gpus_per_domain))
+    if (fabric->graph.links.count == 0)
+        return add_idle_switch(fabric, error);
+    fabric->rails = count_separate_rails(&fabric->graph, fabric->gpus_per_domain);
+    fabric->rails_are_apart = fabric->scale_up.relay = fabric->rails > 0;
+    if (!fabric->rails_are_apart && has_rails(&fabric->graph, fabric->gpus_per_domain))
         fabric->rails = fabric->gpus_per_domain;
     return true;
 }

@@ -24,6 +24,8 @@ enum field {
     SWITCH_LATENCY_NS,
     OVERSUBSCRIBED,
     BUNDLE,
+    QUEUE_DOWN,
+    QUEUE_UP,
     FIELD_COUNT,
 };
 
@@ -43,6 +45,8 @@ static const struct {
     [SWITCH_LATENCY_NS] = {"Switch_Latency_ns", 0, PS_PER_S / PS_PER_NS / 2},
     [OVERSUBSCRIBED] = {"Oversubscribed", 1, FABRIC_MAX_SWITCHES}, /* follows from the radixes */
     [BUNDLE] = {"Bundle", 1, FABRIC_MAX_SWITCHES},
+    [QUEUE_DOWN] = {"Queue_Down", 0, UINT64_MAX},
+    [QUEUE_UP] = {"Queue_Up", 0, UINT64_MAX},
 };
 
 /* A value that is left out is 0. */
@@ -83,6 +87,8 @@ static bool parse_value(enum field field, const char *text, uint64_t *value, str
             return false;
         bare = exact_number((double)rate_bps / 1e9);
         text = bare.text;
+    } else if (has_unit && (field == QUEUE_DOWN || field == QUEUE_UP)) {
+        return parse_size(text, value, error);
     } else if (has_unit && (field == LINK_LATENCY_NS || field == SWITCH_LATENCY_NS)) {
         if (!parse_time(text, &time, error))
             return false;
@@ -199,9 +205,9 @@ static uint64_t add_switches(struct graph_spec *graph, const uint64_t *tier, uin
 static void add_bundle(struct graph_spec *graph, const uint64_t *upper_tier, uint64_t lower,
                        uint64_t upper)
 {
-    struct graph_link cable = {
-        {(uint32_t)lower, (uint32_t)upper},
-        {upper_tier[SPEED_GBPS] * 1000000000, (time_ps)upper_tier[LINK_LATENCY_NS] * PS_PER_NS}};
+    struct graph_link cable = {.ends = {(uint32_t)lower, (uint32_t)upper},
+                               .link = {upper_tier[SPEED_GBPS] * 1000000000,
+                                        (time_ps)upper_tier[LINK_LATENCY_NS] * PS_PER_NS}};
 
     for (uint64_t i = 0; i == 0 || i < upper_tier[BUNDLE]; i++)
         ARRAY_PUSH(&graph->links, cable);
@@ -242,6 +248,12 @@ static bool read_htsim(struct words *lines, struct fabric_spec *fabric, struct e
     graph->host_count = (uint32_t)file.head[NODES];
     graph->up_then_down = true;
     wire(&file, &tree, graph);
+    for (unsigned tier = 0; tier < MAX_TIERS; tier++)
+        if (file.tiers[tier][QUEUE_DOWN] || file.tiers[tier][QUEUE_UP])
+            warnings_add(&graph->warnings,
+                         "%s: Queue_Down and Queue_Up are left out, since a switch's ports share "
+                         "one buffer here; switch.buffer sets its size",
+                         lines->path);
     return true;
 }
 

@@ -74,6 +74,7 @@ const struct key graph_node_keys[] = {
 struct link_entry {
     struct rank_list ends[2]; /* as in a struct graph_link */
     struct link_spec link;
+    double loss;
     uint32_t count;
 };
 
@@ -137,6 +138,8 @@ const struct key graph_link_keys[] = {
     {"count", &count_type, offsetof(struct link_entry, count), 1, 1024,
      .automatic = "1, or that of `uplink`",
      .help = "Parallel cables. A host may have two links in all."},
+    {"loss", &share_type, offsetof(struct link_entry, loss), .fallback = "0%",
+     .help = "The share of its frames that it always loses, each way."},
     {0},
 };
 
@@ -149,6 +152,7 @@ static bool add_cables(struct graph_spec *graph, const struct fabric_spec *fabri
 
     cable.link.rate_bps = entry->link.rate_bps ? entry->link.rate_bps : usual.rate_bps;
     cable.link.delay_ps = entry->link.delay_ps ? entry->link.delay_ps : usual.delay_ps;
+    cable.loss = entry->loss;
     if (cable.ends[0] == cable.ends[1])
         return BAD_INPUT(error, "joins a switch to itself");
     for (uint32_t i = 0; i < (entry->count ? entry->count : usual_count); i++)
@@ -211,4 +215,5 @@ void graph_spec_free(struct graph_spec *graph)
     free(graph->switches.items);
     free(graph->links.items);
     free(graph->host_file_ids);
+    warnings_free(&graph->warnings);
 }

@@ -1,10 +1,11 @@
 /*
  * The topology.txt of the ns-3 RDMA forks and SimAI: a line of counts, the switches' ids, and then
- * `a b rate delay error_rate` for each link. Whatever follows the counted links is commentary.
+ * `a b rate delay error_rate` for each link. As in ns-3, nothing after the counted links is used.
  */
 #include <ctype.h>
 #include <string.h>
 
+#include "base/forest.h"
 #include "base/units.h"
 #include "scenario/graph_file.h"
 
@@ -61,9 +62,13 @@ static bool read_counts(struct ns3_file *file, struct error *error)
     return parse_count(words[0], 2, MAX_NODES, &file->node_count, error) &&
            (!simai ||
             parse_count(words[2], 0, file->node_count - 2, &file->nvswitch_count, error)) &&
-           parse_count(words[simai ? 3 : 1], 1, file->node_count - file->nvswitch_count - 1,
+           parse_count(words[simai ? 3 : 1], 0, file->node_count - file->nvswitch_count - 1,
                        &file->switch_count, error) &&
-           parse_count(words[simai ? 4 : links_at], 1, FABRIC_MAX_LINKS, &file->link_count, error);
+           parse_count(words[simai ? 4 : links_at], 1, FABRIC_MAX_LINKS, &file->link_count,
+                       error) &&
+           (file->switch_count + file->nvswitch_count > 0 ||
+            BAD_INPUT(error, "the topology has no switch. Hosts do not forward here, so a ring or "
+                             "mesh of hosts cannot run; join the hosts through switches"));
 }
 
 static uint64_t host_count(const struct ns3_file *file)
@@ -78,7 +83,8 @@ static bool read_switch_ids(struct ns3_file *file, struct error *error)
 
     for (uint64_t found = 0, id = 0; found < wanted;) {
         if (!words_next(file->lines))
-            return BAD_INPUT(error, "the file ends before the switches' ids do");
+            return BAD_INPUT(error,
+                             "the file ends before the switches' ids do, so it is cut short");
         if (found + file->lines->count > wanted)
             return BAD_INPUT(error, "expected the ids of %s switches, as the first line says",
                              format_count(wanted).text);
@@ -140,7 +146,7 @@ static bool read_link_spec(const char *rate, const char *delay, struct link_spec
             BAD_INPUT(error, "the delay \"%.60s\" is not between 1ns and 1s", delay));
 }
 
-static bool add_link(struct ns3_file *file, const uint64_t *ids, struct link_spec link,
+static bool add_link(struct ns3_file *file, const uint64_t *ids, struct link_spec link, double loss,
                      struct graph_spec *graph, struct error *error)
 {
     enum role roles[2] = {file->roles[ids[0]], file->roles[ids[1]]};
@@ -149,8 +155,13 @@ static bool add_link(struct ns3_file *file, const uint64_t *ids, struct link_spe
 
     if (ids[0] == ids[1] || roles[upper] == HOST)
         return BAD_INPUT(error, "a link joins a switch to a host or to another switch");
+    if (roles[upper] == NVSWITCH && loss > 0)
+        warnings_add(&graph->warnings,
+                     "%s: the error rates of links to NVSwitches are left out, since a scale-up "
+                     "network loses nothing here",
+                     file->lines->path);
     if (roles[upper] == SWITCH)
-        ARRAY_PUSH(&graph->links, (struct graph_link){{ends[0], ends[1]}, link});
+        ARRAY_PUSH(&graph->links, (struct graph_link){{ends[0], ends[1]}, link, loss});
     else if (roles[!upper] == HOST)
         ARRAY_PUSH(&file->nvlinks, (struct nvlink){ends[!upper], ends[upper], link});
     else
@@ -175,12 +186,29 @@ static bool read_link(struct ns3_file *file, struct graph_spec *graph, struct er
         !read_link_spec(words[2], words[3], &link, error) ||
         !parse_number(words[4], &error_rate, error))
         return false;
-    if (error_rate > 0)
-        return BAD_INPUT(
-            error,
-            "the error rate is %.60s, and links that lose packets are not modelled; make it 0",
-            words[4]);
-    return add_link(file, ids, link, graph, error);
+    if (error_rate < 0 || error_rate > 1)
+        return BAD_INPUT(error, "the error rate %.60s is not a share of packets, from 0 to 1",
+                         words[4]);
+    return add_link(file, ids, link, error_rate, graph, error);
+}
+
+/* Commentary often follows the counted links, and only lines that look like links are named. */
+static void warn_of_uncounted_links(const struct ns3_file *file, struct graph_spec *graph)
+{
+    struct words *lines = file->lines;
+    size_t count = 0;
+    size_t first_line = 0;
+
+    while (words_next(lines))
+        if (lines->count >= LINK_WORDS - 1 && word_is_number(lines, 0) &&
+            word_is_number(lines, 1) && word_is_number(lines, 2) && count++ == 0)
+            first_line = lines->line;
+    if (count)
+        warnings_add(&graph->warnings,
+                     "%s:%zu: %s %s left out from here on, as in ns-3, since the first line counts "
+                     "only %s",
+                     lines->path, first_line, format_count(count).text,
+                     count == 1 ? "link is" : "links are", format_count(file->link_count).text);
 }
 
 static bool read_links(struct ns3_file *file, struct graph_spec *graph, struct error *error)
@@ -188,13 +216,62 @@ static bool read_links(struct ns3_file *file, struct graph_spec *graph, struct e
     number_nodes(file, graph);
     for (size_t read = 0; read < file->link_count; read++) {
         if (!words_next(file->lines))
-            return BAD_INPUT(error, "the file ends after %zu of its %s links", read,
-                             format_count(file->link_count).text);
+            return BAD_INPUT(error, "the file ends after %zu of its %s links, so it is cut short",
+                             read, format_count(file->link_count).text);
         if (!read_link(file, graph, error))
             return false;
     }
-    file->lines->count = 0; /* no one line is to blame for what is found from here on */
+    warn_of_uncounted_links(file, graph);
     return true;
+}
+
+/* By node, as a link's end: whether any path joins it to a host. The caller frees it. */
+static bool *find_used_nodes(const struct graph_spec *graph)
+{
+    uint32_t count = graph->host_count + (uint32_t)graph->switches.count;
+    uint32_t *networks = forest_new(count);
+    bool *used = memory_zeroed(count, sizeof(*used));
+
+    for (uint32_t host = 0; host < graph->host_count; host++)
+        forest_join(networks, 0, host);
+    for (size_t i = 0; i < graph->links.count; i++)
+        forest_join(networks, graph->links.items[i].ends[0], graph->links.items[i].ends[1]);
+    for (uint32_t node = 0; node < count; node++)
+        used[node] = forest_root(networks, node) == forest_root(networks, 0);
+    free(networks);
+    return used;
+}
+
+/* Generators list every switch of a full-sized fabric, also those that a small one does not use. */
+static void remove_idle_switches(const struct ns3_file *file, struct graph_spec *graph)
+{
+    size_t listed = graph->switches.count;
+    bool *used = find_used_nodes(graph);
+    uint32_t *new_ends = memory_zeroed(graph->host_count + listed, sizeof(*new_ends));
+    uint32_t nodes = 0;
+    size_t links = 0;
+    uint32_t id = 0;
+
+    for (uint32_t node = 0; node < graph->host_count + listed; node++)
+        new_ends[node] = used[node] ? nodes++ : 0;
+    for (size_t i = 0; i < graph->links.count; i++) {
+        struct graph_link cable = graph->links.items[i];
+
+        if (used[cable.ends[0]])
+            graph->links.items[links++] = (struct graph_link){
+                {new_ends[cable.ends[0]], new_ends[cable.ends[1]]}, cable.link, cable.loss};
+    }
+    graph->links.count = links;
+    graph->switches.count = nodes - graph->host_count;
+    while (id < file->node_count && (file->roles[id] != SWITCH || used[file->ends[id]]))
+        id++;
+    if (id < file->node_count)
+        warnings_add(&graph->warnings,
+                     "%s: switches that no path joins to a host are left out: %s in all, of which "
+                     "the first is node %u",
+                     file->lines->path, format_count(listed - graph->switches.count).text, id);
+    free(used);
+    free(new_ends);
 }
 
 static bool read_ns3(struct words *lines, struct fabric_spec *fabric, struct error *error)
@@ -210,10 +287,13 @@ static bool read_ns3(struct words *lines, struct fabric_spec *fabric, struct err
     file.roles = memory_zeroed(file.node_count, sizeof(*file.roles));
     file.ends = memory_zeroed(file.node_count, sizeof(*file.ends));
 
-    bool is_valid = read_switch_ids(&file, error) && read_links(&file, &fabric->graph, error) &&
-                    graph_add_domains(fabric, file.nvlinks.items, file.nvlinks.count,
-                                      (uint32_t)file.nvswitch_count, error);
+    bool is_valid = read_switch_ids(&file, error) && read_links(&file, &fabric->graph, error);
 
+    if (is_valid) {
+        remove_idle_switches(&file, &fabric->graph);
+        is_valid = graph_add_domains(fabric, file.nvlinks.items, file.nvlinks.count,
+                                     (uint32_t)file.nvswitch_count, error);
+    }
     free(file.roles);
     free(file.ends);
     free(file.nvlinks.items);

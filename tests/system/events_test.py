@@ -64,6 +64,30 @@ class Links(Case):
         self.assertEqual((carried(run, "leaf0", other), event["converge_us"]), ([0], None))
         self.assertBetween(event["packets_lost"], 50 / PACKET_US, 70 / PACKET_US)
 
+    def test_a_dead_link_carries_nothing(self):
+        """Each is cut 100 us into a flow, and its switches never notice."""
+        for ends in ("host0", "leaf0"), ("leaf0", "spine0"), ("leaf1", "host1"):
+            scenario = self.scenario(clos(2, 1, 1), send(0, 1, "64MB"), nic=NO_CC, routing={"detection": "1s"},
+                                     events=[{"at": "100us", "link": ends, "state": "down"}], time_limit="1ms")
+            run = self.one("run", scenario, status=1)
+            self.assertBetween(run.link_bytes()[ends], 4.8e6, 5e6)
+
+    def test_a_link_carries_what_arrives_after_it_is_back(self):
+        outage = {"at": 0, "link": ["host0", "leaf0"], "state": "down", "for": "1us"}
+        sound, cut = (self.one("run", self.scenario(clos(1, 2, 0), send(0, 1, "1MB"), events=events))
+                      for events in ([], [outage]))
+        self.assertEqual(cut.link_bytes(), sound.link_bytes())
+
+    def test_each_outage_of_a_flap_is_routed_round(self):
+        """leaf0 sprays half by spine0, but for the 100 us of each of five outages."""
+        flap = {"at": "20us", "link": ["leaf1", "spine0"], "state": "flap", "period": "200us", "for": "1s"}
+        scenario = self.scenario(clos(2, 1, 2), send(0, 1, "1GB"), events=[flap], time_limit="1015us",
+                                 routing={"policy": "spray", "detection": "5us", "controller_delay": "10us"},
+                                 nic={**NO_CC, "recovery": "selective", "window": "100MB"})
+        carried = self.one("run", scenario, status=1).link_bytes()
+        by_spine0 = carried["leaf0", "spine0"] / carried["host0", "leaf0"]
+        self.assertNear(by_spine0, 0.5 * (1015 - 5 * 100) / 1015, 0.1)
+
     def test_a_slow_link_sets_the_pace(self):
         for ends in ("host0", "leaf0"), ("leaf0", "spine0"), ("host1", "leaf1"):
             run = self.one_flow(link(*ends, at="0us", rate="100Gbps"), spines=1, size="4MB")

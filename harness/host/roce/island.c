@@ -41,7 +41,7 @@ static void run_timer(struct island *island, struct appointment due)
         domain_timer(island, (uint32_t)index, due.time);
         break;
     case TIMER_PLANES:
-        planes_timer(island, due.time);
+        planes_timer(island, index, due.time);
         break;
     default:
         stream_make_ready(island, &island->streams.items[index]);

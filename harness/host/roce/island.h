@@ -247,7 +247,7 @@ void domain_timer(struct island *island, uint32_t index, time_ps now);
 void planes_watch(struct island *island);
 struct nic_port *planes_choose(const struct island *island, const struct nic *nic,
                                const struct sender *sender, time_ps now);
-void planes_timer(struct island *island, time_ps now);
+void planes_timer(struct island *island, uint64_t index, time_ps now);
 /* After a timeout it tries the next plane. */
 void planes_try_next(struct island *island, struct sender *sender, time_ps now);
 

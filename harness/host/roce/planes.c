@@ -19,17 +19,12 @@ static time_ps news_delay(const struct island *island, bool is_own_link)
 
 static bool was_up(const struct island *island, uint32_t host, uint32_t port, time_ps time)
 {
-    const struct timeline *timeline = island->setup->timeline;
-    bool up = true;
+    const struct host_setup *setup = island->setup;
+    const struct topology_node *node = &setup->topology->nodes[host];
 
-    for (size_t i = 0; i < timeline->changes.count && timeline->changes.items[i].at_ps <= time;
-         i++) {
-        const struct port_change *change = &timeline->changes.items[i];
-
-        if (change->node == host && change->port == port)
-            up = change->carrier;
-    }
-    return up;
+    return port >= node->port_count ||
+           port_history_has_carrier(timeline_port_history(setup->timeline, node->first_port + port),
+                                    time);
 }
 
 static bool seems_usable(const struct island *island, const struct nic *nic, uint32_t peer,
@@ -86,9 +81,32 @@ void planes_try_next(struct island *island, struct sender *sender, time_ps now)
         move(island, sender, &nic->ports[next], now);
 }
 
-/* What it had in flight in a plane that has failed is sent again at once. */
-void planes_timer(struct island *island, time_ps now)
+/*
+ * Sets a timer for the next news, from change `first` on, of the island's own links or of any
+ * host's. Each of those two timers sets its successor, so a long flap needs no more of them than a
+ * short one.
+ */
+static void await_news(struct island *island, size_t first, bool is_own_link, time_ps after)
 {
+    const struct host_setup *setup = island->setup;
+    uint32_t node = setup->seats[island->nics.items[0].host].node;
+
+    for (size_t i = first; i < setup->timeline->changes.count; i++) {
+        const struct port_change *change = &setup->timeline->changes.items[i];
+        time_ps heard_at = change->at_ps + news_delay(island, is_own_link);
+
+        if (change->node < setup->topology->host_count && heard_at > after &&
+            (!is_own_link || setup->seats[change->node].node == node)) {
+            island_add_timer(island, TIMER_PLANES, i << 1 | is_own_link, heard_at);
+            return;
+        }
+    }
+}
+
+/* What it had in flight in a plane that has failed is sent again at once. */
+void planes_timer(struct island *island, uint64_t index, time_ps now)
+{
+    await_news(island, index >> 1, index & 1, now);
     for (size_t i = 0; i < island->senders.count; i++) {
         struct sender *sender = island->senders.items[i];
 
@@ -113,19 +131,8 @@ void planes_timer(struct island *island, time_ps now)
 
 void planes_watch(struct island *island)
 {
-    const struct host_setup *setup = island->setup;
-    uint32_t node = setup->seats[island->nics.items[0].host].node;
-    time_ps last_told = TIME_NEVER;
-
-    for (size_t i = 0; setup->topology->planes > 1 && i < setup->timeline->changes.count; i++) {
-        const struct port_change *change = &setup->timeline->changes.items[i];
-
-        if (change->node >= setup->topology->host_count)
-            continue;
-        if (setup->seats[change->node].node == node)
-            island_add_timer(island, TIMER_PLANES, 0, change->at_ps + news_delay(island, true));
-        if (change->at_ps != last_told)
-            island_add_timer(island, TIMER_PLANES, 0, change->at_ps + news_delay(island, false));
-        last_told = change->at_ps;
+    if (island->setup->topology->planes > 1) {
+        await_news(island, 0, true, -1);
+        await_news(island, 0, false, -1);
     }
 }

@@ -147,8 +147,8 @@ static void a_host_on_two_leaves_is_reached_through_the_one_left(void **state)
 
     assert_true(shape_begin(fabric.scenario, 3, 4, COUNT_OF(cables), &graph, &error));
     for (size_t i = 0; i < COUNT_OF(cables); i++)
-        ARRAY_PUSH(&graph.links,
-                   (struct graph_link){{cables[i][0], cables[i][1]}, fabric.scenario->fabric.link});
+        ARRAY_PUSH(&graph.links, (struct graph_link){.ends = {cables[i][0], cables[i][1]},
+                                                     .link = fabric.scenario->fabric.link});
     fabric.topology = memory_checked(shape_finish(fabric.scenario, &graph, &error));
     routed_fabric_route(&fabric, NULL);
     assert_next_hops(&fabric, "spine0", address_of(&fabric, 0), "leaf0*1 leaf1*1");

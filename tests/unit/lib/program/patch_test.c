@@ -117,7 +117,8 @@ static void a_patch_makes_any_program_of_any_other(void **state)
         struct program *next = random_program(&random, true);
 
         if (round % 16 == 0)
-            ARRAY_PUSH(&next->updates, (struct program_update){1, random_program(&random, false)});
+            ARRAY_PUSH(&next->updates, (struct program_update){
+                                           .at_ps = 1, .program = random_program(&random, false)});
         assert_patch_makes(base, next);
         assert_patch_makes(next, base);
         assert_int_equal(assert_patch_makes(next, next), 0);

@@ -85,7 +85,8 @@ static void a_file_that_cannot_be_modelled_as_it_is_says_why(void **state)
 {
     (void)state;
     static const char *const files[][2] = {
-        {"3 1 2\n2\n0 2 1Gbps 1us 0\n1 2 1Gbps 1us 0.01\n", ":4: the error rate is 0.01"},
+        {"3 1 2\n2\n0 2 1Gbps 1us 0\n1 2 1Gbps 1us 5\n", ":4: the error rate 5 is not a share"},
+        {"2 0 1\n0 1 1Gbps 1us 0\n", ":1: the topology has no switch"},
         {"3 1 2\n2\n0 2 1Gbps 1us 0\n", "after 1 of its 2 links"},
         {"3 1 1\n2\n0 2 1Gbps 1us 0\n", "node 1 has 0 links"},
         {"3 1 1\n2\n0 3 1Gbps 1us 0\n", ":3: \"3\" is not between 0 and 2"},

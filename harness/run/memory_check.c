@@ -1,0 +1,100 @@
+#include "run/memory_check.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/memory_limit.h"
+#include "base/units.h"
+#include "host/roce/footprint.h"
+#include "switch/state.h"
+
+static double fabric_bytes(const struct topology *topology)
+{
+    uint32_t switch_ports = topology->port_count - topology->nodes[topology->host_count].first_port;
+
+    return (double)switch_ports * (sizeof(struct switch_port) + sizeof(struct program_port));
+}
+
+/* Whether the jobs would fit even if every step were a send that opens a connection. */
+static bool surely_fits(const struct scenario *scenario, const struct workload *workload,
+                        struct state_costs costs, double room_bytes)
+{
+    size_t step_bytes = costs.connection + costs.message +
+                        (costs.sender + costs.receiver) * scenario->nic.queue_pairs;
+
+    for (size_t i = 0; i < workload->jobs.count; i++)
+        room_bytes -= workload->jobs.items[i]->steps * (double)step_bytes;
+    return room_bytes >= 0;
+}
+
+/* The caller frees the sentence. `pairwise_bytes` is the need without the opening messages. */
+static char *advise(const struct scenario *scenario, const struct job *job, double pairwise_bytes,
+                    struct memory_limit limit)
+{
+    const char *fewer =
+        scenario->nic.queue_pairs > 1 ? "fewer ranks or nic.queue_pairs" : "fewer ranks";
+    struct quantity pairwise = format_size((uint64_t)pairwise_bytes);
+
+    if (!texts_are_equal(job->collective.kind, "alltoall") ||
+        strcmp(job->collective.algorithm, "direct") != 0)
+        return text_format("Give it %s", fewer);
+    if (pairwise_bytes <= (double)limit.bytes)
+        return text_format("Try `algorithm: pairwise`, which sends to one peer at a time and needs "
+                           "at least %s. Or give it %s",
+                           pairwise.text, fewer);
+    return text_format("`algorithm: pairwise` would still need %s. Use `algorithm: hierarchical` "
+                       "with fabric.gpus_per_domain, which has far fewer connections, give it %s",
+                       pairwise.text, fewer);
+}
+
+static bool refuse_job(const struct scenario *scenario, const struct job *job,
+                       struct state_estimate state, double other_bytes, struct memory_limit limit,
+                       struct error *error)
+{
+    char *advice = advise(scenario, job, other_bytes + state.connection_cost, limit);
+    double bytes = other_bytes + state.connection_cost + state.message_cost;
+
+    error_set(error, ERROR_FAILED,
+              "%s: the run would be out of memory: with the %s connections of workload \"%s\" and "
+              "its messages it needs at least %s, and %s %s. %s, or share the run among machines "
+              "with railfab-mpi",
+              scenario->name, format_count((uint64_t)state.connections).text, job->name,
+              format_size((uint64_t)bytes).text, limit.source, format_size(limit.bytes).text,
+              advice);
+    free(advice);
+    return false;
+}
+
+bool memory_check_run(const struct run_request *request, const struct workload *workload,
+                      struct error *error)
+{
+    const struct scenario *scenario = request->scenario;
+    struct state_costs costs = roce_footprint(&scenario->nic);
+    struct memory_limit limit = memory_limit_find();
+    double allowed_bytes = (double)limit.bytes * fmax(1, request->processes);
+    double held_bytes = fabric_bytes(request->topology);
+
+    if (held_bytes > allowed_bytes)
+        return FAILED(
+            error,
+            "%s: the run would be out of memory: the fabric's %s ports need at least %s, "
+            "and %s %s. Make it smaller, or share the run among machines with railfab-mpi",
+            scenario->name, format_count(request->topology->port_count).text,
+            format_size((uint64_t)held_bytes).text, limit.source, format_size(limit.bytes).text);
+    if (surely_fits(scenario, workload, costs, allowed_bytes - held_bytes))
+        return true;
+    for (size_t i = 0; i < workload->jobs.count; i++) {
+        const struct job *job = workload->jobs.items[i];
+
+        if (job->background)
+            continue;
+
+        struct state_estimate state =
+            state_estimate_job(job, scenario, request->topology, costs, allowed_bytes - held_bytes);
+
+        if (held_bytes + state.connection_cost + state.message_cost > allowed_bytes)
+            return refuse_job(scenario, job, state, held_bytes, limit, error);
+        held_bytes += state.connection_cost;
+    }
+    return true;
+}
