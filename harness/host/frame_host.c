@@ -1,135 +1,89 @@
 /*
- * A host that plays recorded frames. It sends them in their recorded order, each at its time or as
- * soon after as its link and any pause allow, so a paused frame holds up those behind it.
+ * A host that plays recorded frames, each at its time or as soon after as its link and any pause
+ * allow. All priorities start in one shared queue, which keeps their recorded order. A priority
+ * that a pause holds up moves to a queue of its own, so that the others go on, and returns once it
+ * has caught up. Queues that are ready together share the link by start-time fair queueing.
  */
 #include "host/frame_host.h"
 
-#include <assert.h>
+#include <sys/param.h>
 
 #include "base/map.h"
-
-/* The frames of one of the host's addresses. */
-struct source {
-    struct spool_cursor *cursor;
-    struct spooled_frame frame;
-    uint32_t loop;
-    bool finished;
-};
+#include "host/frame_queue.h"
 
 struct frame_host {
     struct hosts *hosts;
     struct host_port *ports;
     uint32_t port_count;
     uint32_t id;
-    ARRAY(struct source) sources;
-    bool has_next;
-    struct packet next;
-    time_ps recorded_due;
     time_ps now;
-    uint32_t order;
+    uint8_t delayed;           /* a bit for each priority that is in its own queue */
+    uint64_t start_tag;        /* of the last frame sent, in bytes */
     struct map highest_orders; /* by flow */
-    time_ps unhindered_sent;   /* when the last frame would be out had nothing paused the host */
     time_ps unhindered_received;
+    struct frame_queue shared;
+    struct frame_queue own[PRIORITY_COUNT];
 };
-
-/* A loop starts one mean gap after the last one's end. */
-static long double recorded_time(const struct recording_facts *facts, uint32_t loop, time_ps time)
-{
-    time_ps gap = facts->frames > 1 ? facts->duration_ps / (time_ps)(facts->frames - 1) : 0;
-
-    return (long double)(facts->duration_ps + gap) * loop + (long double)time;
-}
 
 long double frame_host_span_ps(const struct recording *recording,
                                const struct replay_options *replay)
 {
-    const struct recording_facts *facts = recording_facts(recording);
-
-    if (replay->topspeed)
-        return 0;
-    return recorded_time(facts, replay->loops - 1, facts->duration_ps) / replay->multiplier;
+    return frame_due_ps(recording, replay, replay->loops - 1,
+                        recording_facts(recording)->duration_ps);
 }
 
-static void advance(struct source *source, uint32_t loops)
+static time_ps start_unless_paused(const struct frame_host *host, const struct frame_queue *queue)
 {
-    if (spool_next(source->cursor, &source->frame))
-        return;
-    spool_rewind(source->cursor);
-    source->finished = ++source->loop >= loops || !spool_next(source->cursor, &source->frame);
+    return time_max(time_max(queue->due, host->now), queue->port->free_at);
 }
 
-static struct source *earliest_source(struct frame_host *host)
+static time_ps pause_end(const struct frame_queue *queue)
 {
-    struct source *earliest = NULL;
+    return queue->port->pause.until[queue->head.priority];
+}
 
-    for (size_t i = 0; i < host->sources.count; i++) {
-        struct source *source = &host->sources.items[i];
+static time_ps next_start(const struct frame_host *host, const struct frame_queue *queue)
+{
+    return queue->has_head ? time_max(start_unless_paused(host, queue), pause_end(queue))
+                           : TIME_NEVER;
+}
 
-        if (!source->finished &&
-            (!earliest || source->loop < earliest->loop ||
-             (source->loop == earliest->loop && source->frame.time_ps < earliest->frame.time_ps)))
-            earliest = source;
+/* The last priority in the shared queue holds up no other, so it stays there. */
+static void split_paused_priorities(struct frame_host *host)
+{
+    struct frame_queue *shared = &host->shared;
+
+    while (shared->has_head && shared->priorities != 1U << shared->head.priority &&
+           pause_end(shared) > start_unless_paused(host, shared)) {
+        host->delayed |= (uint8_t)(1U << shared->head.priority);
+        frame_queue_split(shared, &host->own[shared->head.priority]);
     }
-    return earliest;
 }
 
-static struct host_port *port_of_next(const struct frame_host *host)
+static struct frame_queue *next_queue(struct frame_host *host)
 {
-    return &host->ports[hash_below(host->next.digest, host->port_count)];
+    struct frame_queue *best = &host->shared;
+
+    for (unsigned left = host->delayed; left; left &= left - 1) {
+        struct frame_queue *queue = &host->own[__builtin_ctz(left)];
+        time_ps start = next_start(host, queue);
+        time_ps best_start = next_start(host, best);
+
+        if (start < best_start || (start == best_start && queue->finish_tag < best->finish_tag))
+            best = queue;
+    }
+    return best;
 }
 
-static void make_packet(struct frame_host *host, const struct spooled_frame *frame)
+static void advance(struct frame_host *host, struct frame_queue *queue)
 {
-    struct packet *packet = &host->next;
-    int dscp = host->hosts->setup->replay.dscp;
+    struct frame_queue *shared = &host->shared;
 
-    frame_parse(packet, frame->bytes, frame->captured, frame->length);
-    packet->flags |= PACKET_SPOOLED | PACKET_FOREGROUND;
-    packet->place = frame->place;
-    packet->owner = (uint16_t)host->id;
-    packet->order = ++host->order;
-    /* A recorded mark tells of the recorded fabric, not of this one. */
-    if (dscp >= 0)
-        packet->tos = (uint8_t)(dscp << 2 | ECN_ECT0);
-    else if ((packet->tos & ECN_MASK) == ECN_CE)
-        packet->tos = (uint8_t)((packet->tos & ~ECN_MASK) | ECN_ECT0);
-    packet->priority = profile_priority(port_of_next(host)->profile, packet);
-}
-
-static void load_next(struct frame_host *host)
-{
-    const struct host_setup *setup = host->hosts->setup;
-    struct source *source = earliest_source(host);
-
-    host->has_next = source;
-    if (!source)
-        return;
-    make_packet(host, &source->frame);
-    host->recorded_due = 0;
-    if (!setup->replay.topspeed)
-        host->recorded_due = (time_ps)(recorded_time(recording_facts(setup->recording),
-                                                     source->loop, source->frame.time_ps) /
-                                       setup->replay.multiplier);
-    advance(source, setup->replay.loops);
-}
-
-static time_ps next_start(const struct frame_host *host)
-{
-    if (!host->has_next)
-        return TIME_NEVER;
-
-    const struct host_port *port = port_of_next(host);
-
-    return time_max(time_max(host->recorded_due, host->now),
-                    time_max(port->free_at, port->pause.until[host->next.priority]));
-}
-
-/* The least time that a host's links need for a packet, were they all used evenly. */
-static time_ps fair_wire_time(const struct frame_host *host, const struct packet *packet)
-{
-    assert(host->port_count > 0);
-    return byte_time_for(host->ports[packet->port].pace, packet_wire_bytes(packet)) /
-           host->port_count;
+    frame_queue_advance(queue, queue == shared ? UINT64_MAX : shared->position - shared->has_head);
+    if (queue != shared && !queue->has_head) {
+        shared->priorities |= queue->priorities;
+        host->delayed &= (uint8_t)~queue->priorities;
+    }
 }
 
 static void note_ideal(struct frame_host *host, time_ps done)
@@ -141,22 +95,22 @@ static void note_ideal(struct frame_host *host, time_ps done)
                  done + hosts->links[hosts->first_port_index[host->id]].delay_ps);
 }
 
-static void send_next(struct frame_host *host, time_ps now)
+static void send_head(struct frame_host *host, struct frame_queue *queue, time_ps now)
 {
     struct ledger *ledger = &host->hosts->ledger;
     struct outbox *out = &host->hosts->engine->out;
     struct packet *packet = packet_new(&out->pool);
 
-    *packet = host->next;
+    *packet = queue->head;
     host->now = now;
-    host_port_send(port_of_next(host), packet, now, out, ledger);
+    host->start_tag = MAX(host->start_tag, queue->finish_tag);
+    queue->finish_tag = host->start_tag + packet_wire_bytes(packet);
+    host_port_send(queue->port, packet, now, out, ledger);
     ledger->first_send = time_min(ledger->first_send, now);
     ledger->work_done++;
-    host->unhindered_sent =
-        time_max(host->unhindered_sent, host->recorded_due) + fair_wire_time(host, packet);
-    note_ideal(host, host->unhindered_sent);
-    load_next(host);
-    if (!host->has_next) {
+    note_ideal(host, queue->ideal_sent);
+    advance(host, queue);
+    if (!host->shared.has_head && !host->delayed) {
         out->unfinished--;
         ledger->streams_left--;
     }
@@ -166,7 +120,10 @@ static void send_next(struct frame_host *host, time_ps now)
 static time_ps run_until(struct frame_host *host, time_ps until)
 {
     for (;;) {
-        time_ps start = next_start(host);
+        split_paused_priorities(host);
+
+        struct frame_queue *queue = next_queue(host);
+        time_ps start = next_start(host, queue);
         time_ps expiry = TIME_NEVER;
 
         for (uint32_t port = 0; port < host->port_count; port++)
@@ -177,7 +134,7 @@ static time_ps run_until(struct frame_host *host, time_ps until)
         if (expiry <= start)
             host->now = expiry;
         else
-            send_next(host, start);
+            send_head(host, queue, start);
     }
 }
 
@@ -194,7 +151,8 @@ static void deliver(struct frame_host *host, const struct packet *packet, time_p
     ledger->delivered++;
     ledger->goodput_bytes += packet->length;
     ledger->last_delivery = time_max(ledger->last_delivery, now);
-    host->unhindered_received += fair_wire_time(host, packet);
+    host->unhindered_received +=
+        fair_wire_time(&host->ports[packet->port], host->port_count, packet);
     note_ideal(host, host->unhindered_received);
 }
 
@@ -217,14 +175,6 @@ static time_ps step(void *state, const struct timed_packet *arrivals, size_t cou
     return run_until(host, until);
 }
 
-static void add_source(struct frame_host *host, size_t address)
-{
-    struct source source = {.cursor = spool_open(host->hosts->setup->recording, address)};
-
-    source.finished = !spool_next(source.cursor, &source.frame);
-    ARRAY_PUSH(&host->sources, source);
-}
-
 /* No signals join these hosts, so each is a node. */
 static void create(struct hosts *hosts)
 {
@@ -238,20 +188,24 @@ static void create(struct hosts *hosts)
         host->ports = hosts->ports + node->first_port_index;
         host->port_count = node->port_count;
         host->id = node->id;
+        host->shared = (struct frame_queue){.setup = hosts->setup,
+                                            .ports = host->ports,
+                                            .port_count = host->port_count,
+                                            .host = (uint16_t)host->id};
         node->state = host;
     }
     for (size_t i = 0; i < placement->addresses.count; i++) {
         struct frame_host *host = hosts_state_of(hosts, placement->addresses.items[i].host);
 
         if (host)
-            add_source(host, i);
+            frame_queue_add_source(&host->shared, i);
     }
     for (size_t i = 0; i < hosts->nodes.count; i++) {
         struct frame_host *host = hosts->nodes.items[i].state;
 
-        load_next(host);
-        hosts->engine->out.unfinished += host->has_next;
-        hosts->ledger.streams_left += host->has_next;
+        advance(host, &host->shared);
+        hosts->engine->out.unfinished += host->shared.has_head;
+        hosts->ledger.streams_left += host->shared.has_head;
     }
 }
 
@@ -259,32 +213,40 @@ static void destroy(void *state)
 {
     struct frame_host *host = state;
 
-    for (size_t i = 0; i < host->sources.count; i++)
-        spool_close(host->sources.items[i].cursor);
-    free(host->sources.items);
+    frame_queue_free(&host->shared);
+    for (size_t priority = 0; priority < PRIORITY_COUNT; priority++)
+        frame_queue_free(&host->own[priority]);
     map_free(&host->highest_orders);
     free(host);
 }
 
-static bool is_paused(const struct frame_host *host)
+/* A bit for the priority of each queue's head that is paused, or for each that is not. */
+static unsigned waiting_priorities(const struct frame_host *host, bool paused)
 {
-    return host->has_next && (port_of_next(host)->pause.paused >> host->next.priority & 1);
+    unsigned priorities = 0;
+
+    for (size_t i = 0; i <= PRIORITY_COUNT; i++) {
+        const struct frame_queue *queue = i < PRIORITY_COUNT ? &host->own[i] : &host->shared;
+
+        if (queue->has_head && (queue->port->pause.paused >> queue->head.priority & 1) == paused)
+            priorities |= 1U << queue->head.priority;
+    }
+    return priorities;
 }
 
 static bool has_timer(const void *state)
 {
-    const struct frame_host *host = state;
-
-    return host->has_next && !is_paused(host);
+    return waiting_priorities(state, false) != 0;
 }
 
 static void describe_waits(const void *state, struct warnings *waits, size_t limit)
 {
     const struct frame_host *host = state;
 
-    if (is_paused(host) && waits->lines.count < limit)
-        warnings_add(waits, "%s has frames to send, but priority %u is paused",
-                     host->hosts->setup->topology->nodes[host->id].name, host->next.priority);
+    for (unsigned left = waiting_priorities(host, true); left && waits->lines.count < limit;
+         left &= left - 1)
+        warnings_add(waits, "%s has frames to send, but priority %d is paused",
+                     host->hosts->setup->topology->nodes[host->id].name, __builtin_ctz(left));
 }
 
 const struct host_kind frame_hosts = {

@@ -65,11 +65,21 @@ struct spooled_frame {
     uint16_t length;      /* on the recorded wire, at most FRAME_MAX_BYTES */
 };
 
+/* The traffic classes among one address's frames, with a bit for each value. */
+struct spool_classes {
+    uint64_t untagged_dscps;
+    uint64_t tagged_dscps;
+    uint64_t pcps;
+};
+
+struct spool_classes spool_classes(const struct recording *recording, size_t source);
 /* The frames that the recording's address number `source` sent, in time order. */
 struct spool_cursor *spool_open(const struct recording *recording, size_t source);
 /* False after the last frame. */
 bool spool_next(struct spool_cursor *cursor, struct spooled_frame *frame);
 void spool_rewind(struct spool_cursor *cursor);
+/* Makes the frame at this place, which must be one of the cursor's, the next. */
+void spool_seek(struct spool_cursor *cursor, uint64_t place);
 void spool_close(struct spool_cursor *cursor);
 /* Copies a frame to `out` and returns its length. Zeros stand for what was not captured. */
 uint16_t spool_fetch(const struct recording *recording, uint64_t place,

@@ -130,6 +130,36 @@ class Congestion(Replay):
         self.assertGreater(min(run["pause_frames"], run["packets"]["ecn_marked"]), 0)
         self.assertNear(run["completion_us"], 1501 * FRAME_US + 2, 0.01)
 
+    def oversubscribe(self, *options):
+        """Two hosts each offer 55% of a link in a lossless class, and 10% in a lossy one."""
+        step_ns = FRAME_US * 1000
+        frames = [(int(psn * step_ns / share), write_frame(host, 1, psn, tos=dscp << 2, qp=dscp + 1))
+                  for host in (2, 3) for dscp, share in ((26, 0.55), (0, 0.1))
+                  for psn in range(int(share * 2000))]
+        run = self.replay(sorted(frames), "--capture", "host0", *options, fabric=clos(1, 3, 0),
+                          switch={"buffer": "500KB"})
+        return run, read_pcap(run.folder / "host0.pcap")
+
+    def test_a_pause_holds_up_no_other_priority(self):
+        run, arrivals = self.oversubscribe()
+        self.assertGreater(run["pause_frames"], 0)
+        self.assertEqual((run["drops"], run["packets"]["reordered"], len(arrivals)), ({}, 0, 2600))
+        lossy_ns = [time_ns for time_ns, frame in arrivals if frame[15] >> 2 == 0]
+        self.assertNear((lossy_ns[-1] - lossy_ns[0]) / 1000, 1990 * FRAME_US, 0.01)
+
+    def test_each_priority_keeps_its_order_through_pauses_and_loops(self):
+        run, arrivals = self.oversubscribe("--loop", 2)
+        self.assertEqual(run["drops"], {})
+        for host in 2, 3:
+            for dscp, count in (26, 1100), (0, 200):
+                psns = [int.from_bytes(frame[51:54], "big") for _, frame in arrivals
+                        if (frame[29], frame[15] >> 2) == (host, dscp)]
+                self.assertEqual(psns, 2 * list(range(count)))
+
+    def test_live_hosts_queue_their_priorities_as_in_virtual_time(self):
+        virtual, live = (self.oversubscribe(*options)[1] for options in ([], ["--live"]))
+        self.assertTrue(virtual == live)
+
     def test_a_lossy_class_that_is_not_capable_is_dropped_but_never_marked(self):
         run = self.incast(0)
         self.assertEqual((run["pause_frames"], run["packets"]["ecn_marked"]), (0, 0))

@@ -1,6 +1,6 @@
 /*
  * A recording's file, and what is kept of it in memory. The file holds the spools or the script,
- * then a table of extents, the addresses and a trailer. Only this program reads it.
+ * then a table of the spools, the addresses and a trailer. Only this program reads it.
  */
 #pragma once
 
@@ -9,6 +9,11 @@
 struct extent {
     uint64_t place;
     uint64_t bytes;
+};
+
+struct spool {
+    struct extent extent;
+    struct spool_classes classes;
 };
 
 /* In a spool, this comes before each frame's captured bytes. */
@@ -31,9 +36,9 @@ struct recording {
     struct recording_facts facts;
     int64_t first_ns;
     struct ip_address *addresses;
-    struct extent *spools; /* one for each address; empty in messages mode */
-    struct script script;  /* empty in frames mode */
+    struct spool *spools; /* one for each address; empty in messages mode */
+    struct script script; /* empty in frames mode */
 };
 
 /* Appends each source's frames to `file`, and notes where they are. */
-void spools_write(struct merge *merge, struct scratch *file, struct extent *spools);
+void spools_write(struct merge *merge, struct scratch *file, struct spool *spools);

@@ -11,7 +11,7 @@ struct draft {
     struct merge *merge;
     struct warnings *warnings;
     struct scratch file;
-    struct extent *spools;
+    struct spool *spools;
     struct recording_trailer trailer;
 };
 

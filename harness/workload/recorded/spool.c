@@ -1,5 +1,6 @@
 #include <sys/param.h>
 
+#include "wire/frame.h"
 #include "workload/recorded/layout.h"
 
 /* Room for the longest frame, and small enough for thousands of hosts to have one each. */
@@ -13,30 +14,50 @@ struct spool_cursor {
     uint8_t buffer[];
 };
 
-void spools_write(struct merge *merge, struct scratch *file, struct extent *spools)
+static void note_class(struct spool_classes *classes, const uint8_t *frame,
+                       const struct sighting *sighting)
+{
+    struct packet packet;
+
+    frame_parse(&packet, frame, sighting->captured, sighting->length);
+    if (packet.flags & PACKET_TAGGED) {
+        classes->tagged_dscps |= UINT64_C(1) << (packet.tos >> 2);
+        classes->pcps |= 1U << packet.pcp;
+    } else {
+        classes->untagged_dscps |= UINT64_C(1) << (packet.tos >> 2);
+    }
+}
+
+void spools_write(struct merge *merge, struct scratch *file, struct spool *spools)
 {
     uint8_t frame[FRAME_MAX_BYTES];
     struct sighting sighting;
     bool copy;
 
     while (!file->failure && merge_next(merge, &sighting, &copy)) {
-        struct extent *spool = &spools[merge->directory.pairs.items[sighting.pair].source];
+        struct spool *spool = &spools[merge->directory.pairs.items[sighting.pair].source];
         struct spool_header header = {sighting.time_ns, sighting.captured, sighting.length};
 
         if (copy)
             continue;
-        if (spool->bytes == 0)
-            spool->place = file->bytes;
+        if (spool->extent.bytes == 0)
+            spool->extent.place = file->bytes;
         scratch_read(merge->frames.fd, sighting.place, frame, sighting.captured);
+        note_class(&spool->classes, frame, &sighting);
         scratch_append(file, &header, sizeof(header));
         scratch_append(file, frame, sighting.captured);
-        spool->bytes = file->bytes - spool->place;
+        spool->extent.bytes = file->bytes - spool->extent.place;
     }
+}
+
+struct spool_classes spool_classes(const struct recording *recording, size_t source)
+{
+    return recording->spools[source].classes;
 }
 
 struct spool_cursor *spool_open(const struct recording *recording, size_t source)
 {
-    struct extent spool = recording->spools[source];
+    struct extent spool = recording->spools[source].extent;
     struct spool_cursor *cursor =
         memory_zeroed(1, sizeof(*cursor) + MIN(spool.bytes, CURSOR_BYTES));
 
@@ -78,6 +99,11 @@ bool spool_next(struct spool_cursor *cursor, struct spooled_frame *frame)
 void spool_rewind(struct spool_cursor *cursor)
 {
     cursor->next = cursor->spool.place;
+}
+
+void spool_seek(struct spool_cursor *cursor, uint64_t place)
+{
+    cursor->next = place;
 }
 
 void spool_close(struct spool_cursor *cursor)
