@@ -30,7 +30,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 foreach(package libdpdk libpcap libarchive yaml-0.1 jansson libevent_core libisal smartcols
-                libmnl openssl libevent_extra)
+                libzstd zlib libmnl openssl libevent_extra)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET GLOBAL ${package})
 endforeach()
 

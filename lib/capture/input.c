@@ -1,167 +1,75 @@
 #include "capture/input.h"
 
-#include <archive.h>
-#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <isa-l/crc.h>
 #include <stdio_ext.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "capture/decompressor.h"
+
 #define BLOCK_BYTES ((size_t)128 * 1024)
+#define DAMAGE_SEARCH_BYTES ((size_t)64 * 1024 * 1024)
+/* The file, and up to three rounds of compression. */
+#define STAGES_MAX 4
 
-/* Bytes that were read to tell the format, and are given out again first. */
-struct lookahead {
-    uint8_t bytes[INPUT_MAGIC_BYTES];
-    size_t count;
-    size_t given;
-};
+_Static_assert(INPUT_MAGIC_BYTES == COMPRESSION_MAGIC_BYTES, "one magic tells every format");
 
-struct gzip_trailer {
-    uint32_t crc;
-    uint32_t length;
+/* A stream whose first bytes were read to tell its format, and are given out again first. */
+struct stage {
+    stream_read *read;
+    void *context; /* the input, or a decompressor of the stage before */
+    uint8_t magic[INPUT_MAGIC_BYTES];
+    size_t magic_count;
+    size_t magic_given;
 };
 
 struct input {
     int fd;
     uint64_t file_bytes;
     bool file_ended;
-    struct lookahead file_start;
-    struct lookahead stream_start;
-    struct archive *archive; /* NULL for a file that is not compressed */
-    bool cut;
-    char failure[256];
-    struct gzip_trailer unpacked; /* what the trailer should say */
-    uint8_t file_end[sizeof(struct gzip_trailer)];
-    uint8_t packed[BLOCK_BYTES];
+    struct stream_fault fault;
+    struct stage stages[STAGES_MAX];
+    struct stage *last;
     char buffer[BLOCK_BYTES];
 };
 
-typedef size_t read_function(struct input *input, void *out, size_t size);
-
-static void look_ahead(struct lookahead *ahead, struct input *input, read_function *read_more)
+static void start_stage(struct stage *stage, stream_read *read_more, void *context)
 {
-    uint8_t bytes[INPUT_MAGIC_BYTES];
-    size_t count = 0;
-
-    for (size_t got = 1; got > 0 && count < sizeof(bytes); count += got)
-        got = read_more(input, bytes + count, sizeof(bytes) - count);
-    memcpy(ahead->bytes, bytes, count);
-    ahead->count = count;
+    *stage = (struct stage){.read = read_more, .context = context};
+    for (size_t got = 1; got > 0 && stage->magic_count < INPUT_MAGIC_BYTES;
+         stage->magic_count += got)
+        got = read_more(context, stage->magic + stage->magic_count,
+                        INPUT_MAGIC_BYTES - stage->magic_count);
 }
 
-static size_t give_again(struct lookahead *ahead, void *out, size_t size)
+static size_t read_stage(void *context, void *out, size_t size)
 {
-    size_t count = MIN(size, ahead->count - ahead->given);
+    struct stage *stage = context;
+    size_t again = MIN(size, stage->magic_count - stage->magic_given);
 
-    memcpy(out, ahead->bytes + ahead->given, count);
-    ahead->given += count;
-    return count;
+    memcpy(out, stage->magic + stage->magic_given, again);
+    stage->magic_given += again;
+    return again > 0 ? again : stage->read(stage->context, out, size);
 }
 
-static size_t read_file(struct input *input, void *out, size_t size)
+static size_t read_file(void *context, void *out, size_t size)
 {
-    size_t again = give_again(&input->file_start, out, size);
+    struct input *input = context;
 
-    if (again > 0 || input->file_ended)
-        return again;
+    if (input->file_ended)
+        return 0;
 
     /* A signal ends the read too, so that Ctrl-C works while a pipe is silent. */
     ssize_t got = read(input->fd, out, size);
 
     if (got < 0)
-        snprintf(input->failure, sizeof(input->failure), "cannot read it: %s", strerror(errno));
+        snprintf(input->fault.failure, sizeof(input->fault.failure), "cannot read it: %s",
+                 strerror(errno));
     input->file_ended = got <= 0;
     input->file_bytes += MAX(got, 0);
     return MAX(got, 0);
-}
-
-static la_ssize_t feed_archive(struct archive *archive, void *context, const void **block)
-{
-    struct input *input = context;
-    size_t got = read_file(input, input->packed, sizeof(input->packed));
-    size_t fresh = MIN(got, sizeof(input->file_end));
-    size_t kept = sizeof(input->file_end) - fresh;
-
-    (void)archive;
-    memmove(input->file_end, input->file_end + fresh, kept);
-    memcpy(input->file_end + kept, input->packed + got - fresh, fresh);
-    *block = input->packed;
-    return (la_ssize_t)got;
-}
-
-static void note_archive_failure(struct input *input)
-{
-    const char *cause = archive_error_string(input->archive);
-
-    if (input->failure[0])
-        return;
-    /* Each filter has words of its own for data that stops short; xz's are "No progress". */
-    if (input->file_ended &&
-        (!cause || strcasestr(cause, "truncated") || strstr(cause, "No progress")))
-        input->cut = true;
-    else
-        snprintf(input->failure, sizeof(input->failure), "the compressed data is damaged (%s)",
-                 cause ? cause : "it cannot be unpacked");
-}
-
-/* libarchive does not check gzip's CRC. A file of several members has another length there. */
-static void check_gzip(struct input *input, const uint8_t *bytes, size_t count)
-{
-    struct gzip_trailer trailer;
-
-    input->unpacked.crc = crc32_gzip_refl(input->unpacked.crc, bytes, count);
-    input->unpacked.length += (uint32_t)count;
-    memcpy(&trailer, input->file_end, sizeof(trailer));
-    if (count == 0 && le32toh(trailer.length) == input->unpacked.length &&
-        le32toh(trailer.crc) != input->unpacked.crc)
-        snprintf(input->failure, sizeof(input->failure),
-                 "the compressed data is damaged (its checksum is wrong)");
-}
-
-static size_t read_unpacked(struct input *input, void *out, size_t size)
-{
-    size_t again = give_again(&input->stream_start, out, size);
-
-    if (again > 0 || input->cut || input->failure[0])
-        return again;
-    if (!input->archive)
-        return read_file(input, out, size);
-
-    la_ssize_t got = archive_read_data(input->archive, out, size);
-
-    if (got < 0)
-        note_archive_failure(input);
-    else if (archive_filter_code(input->archive, 0) == ARCHIVE_FILTER_GZIP)
-        check_gzip(input, out, got);
-    return MAX(got, 0);
-}
-
-/* Plain captures go round libarchive, which would copy each byte once more. */
-static bool is_plain_capture(const struct lookahead *start)
-{
-    const uint8_t *magic = start->bytes;
-
-    return start->count < INPUT_MAGIC_BYTES || magic[0] == 0xa1 || magic[3] == 0xa1 ||
-           memcmp(magic, "\n\r\r\n", INPUT_MAGIC_BYTES) == 0;
-}
-
-static void start_unpacking(struct input *input)
-{
-    struct archive_entry *entry;
-
-    input->archive = memory_checked(archive_read_new());
-    archive_read_support_filter_gzip(input->archive);
-    archive_read_support_filter_xz(input->archive);
-    archive_read_support_filter_zstd(input->archive);
-    archive_read_support_filter_bzip2(input->archive);
-    archive_read_support_filter_lz4(input->archive);
-    archive_read_support_format_raw(input->archive);
-    if (archive_read_open(input->archive, input, NULL, feed_archive, NULL) != ARCHIVE_OK ||
-        archive_read_next_header(input->archive, &entry) != ARCHIVE_OK)
-        note_archive_failure(input);
 }
 
 struct input *input_open(const char *path, struct error *error)
@@ -180,42 +88,58 @@ struct input *input_open(const char *path, struct error *error)
     struct input *input = memory_zeroed(1, sizeof(*input));
 
     input->fd = fd;
-    look_ahead(&input->file_start, input, read_file);
-    if (!is_plain_capture(&input->file_start))
-        start_unpacking(input);
-    look_ahead(&input->stream_start, input, read_unpacked);
+    input->last = input->stages;
+    start_stage(input->last, read_file, input);
+    while (input->last < input->stages + STAGES_MAX - 1) {
+        struct decompressor *decompressor =
+            decompressor_open(input->last->magic, read_stage, input->last, &input->fault);
+
+        if (!decompressor)
+            break;
+        start_stage(++input->last, decompressor_read, decompressor);
+    }
     return input;
 }
 
 size_t input_magic(const struct input *input, uint8_t magic[INPUT_MAGIC_BYTES])
 {
-    memcpy(magic, input->stream_start.bytes, INPUT_MAGIC_BYTES);
-    return input->stream_start.count;
+    memcpy(magic, input->last->magic, INPUT_MAGIC_BYTES);
+    return input->last->magic_count;
 }
 
-static ssize_t read_stream(void *input, char *out, size_t size)
+static ssize_t read_stream(void *stage, char *out, size_t size)
 {
-    return (ssize_t)read_unpacked(input, out, size);
+    return (ssize_t)read_stage(stage, out, size);
 }
 
 FILE *input_stream(struct input *input)
 {
     FILE *stream =
-        memory_checked(fopencookie(input, "r", (cookie_io_functions_t){.read = read_stream}));
+        memory_checked(fopencookie(input->last, "r", (cookie_io_functions_t){.read = read_stream}));
 
     setvbuf(stream, input->buffer, _IOFBF, sizeof(input->buffer));
     __fsetlocking(stream, FSETLOCKING_BYCALLER);
     return stream;
 }
 
+void input_look_for_damage(struct input *input)
+{
+    uint8_t bytes[4096];
+    size_t total = 0;
+
+    for (size_t got = input->last > input->stages; got > 0 && total < DAMAGE_SEARCH_BYTES;
+         total += got)
+        got = read_stage(input->last, bytes, sizeof(bytes));
+}
+
 const char *input_failure(const struct input *input)
 {
-    return input->failure[0] ? input->failure : NULL;
+    return input->fault.failure[0] ? input->fault.failure : NULL;
 }
 
 bool input_was_cut(const struct input *input)
 {
-    return input->cut;
+    return input->fault.cut;
 }
 
 uint64_t input_file_bytes(const struct input *input)
@@ -225,8 +149,8 @@ uint64_t input_file_bytes(const struct input *input)
 
 void input_close(struct input *input)
 {
-    if (input->archive)
-        archive_read_free(input->archive);
+    for (; input->last > input->stages; input->last--)
+        decompressor_close(input->last->context);
     close(input->fd);
     free(input);
 }

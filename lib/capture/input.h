@@ -17,6 +17,11 @@ struct input *input_open(const char *path, struct error *error);
 size_t input_magic(const struct input *input, uint8_t magic[INPUT_MAGIC_BYTES]);
 /* Call it once, and close the stream before the input. */
 FILE *input_stream(struct input *input);
+/*
+ * For a stream that makes no sense. A checksum comes after its data, so this reads on through
+ * compressed data, and discards it, in case that shows a failure.
+ */
+void input_look_for_damage(struct input *input);
 /* Why the stream ended early, or NULL. */
 const char *input_failure(const struct input *input);
 /* Whether compressed data stopped before its end mark. The stream just ends there. */

@@ -9,10 +9,14 @@ enum {
     BLOCK_INTERFACE = 1,
     BLOCK_OLD_PACKET = 2,
     BLOCK_SIMPLE_PACKET = 3,
+    BLOCK_STATISTICS = 5,
     BLOCK_ENHANCED_PACKET = 6,
     BLOCK_SECTION = 0x0a0d0d0a,
     BYTE_ORDER_MARK = 0x1a2b3c4d,
     OPTION_PACKET_FLAGS = 2,
+    OPTION_PACKET_DROP_COUNT = 4,
+    OPTION_INTERFACE_DROPS = 5,
+    OPTION_SYSTEM_DROPS = 7,
     OPTION_TIME_RESOLUTION = 9,
     OPTION_TIME_OFFSET = 14,
     LINKTYPE_RAW = 101, /* the one type that we read whose DLT_ number differs */
@@ -22,6 +26,7 @@ enum {
     SECTION_OPTIONS_AT = 24,
     INTERFACE_OPTIONS_AT = 16,
     SIMPLE_DATA_AT = 12,
+    STATISTICS_OPTIONS_AT = 20,
     PACKET_DATA_AT = 28,
 };
 
@@ -30,6 +35,9 @@ struct interface {
     uint32_t snap_bytes;
     uint64_t ticks_per_s;
     int64_t offset_s;
+    /* A writer may count the same drops both ways. */
+    uint64_t drops_by_packets;
+    uint64_t drops_by_statistics;
 };
 
 struct pcapng {
@@ -37,7 +45,8 @@ struct pcapng {
     bool swapped;
     uint32_t sections;
     ARRAY(struct interface) interfaces;
-    int64_t time_ns; /* of the last frame; a simple packet block has none of its own */
+    int64_t time_ns;        /* of the last frame; a simple packet block has none of its own */
+    uint64_t earlier_drops; /* of the sections before this one */
     uint64_t offset;
     uint8_t *block;
     uint32_t block_bytes;
@@ -89,6 +98,14 @@ static size_t find_option(const struct pcapng *file, size_t at, uint16_t code, u
         if (field16(file, at) == code && field16(file, at + 2) == length)
             return at + 4;
     return 0;
+}
+
+/* Writers put all ones for a count that they do not know, and no true count comes near that. */
+static uint64_t drop_count(const struct pcapng *file, size_t options_at, uint16_t code)
+{
+    size_t at = find_option(file, options_at, code, 8);
+
+    return at && field64(file, at) < UINT64_C(1) << 48 ? field64(file, at) : 0;
 }
 
 /* Reads the byte order and the length from a block's first bytes. */
@@ -148,6 +165,7 @@ static bool start_section(struct pcapng *file, struct error *error)
         return false;
     if (field16(file, 12) != 1)
         return BAD_INPUT(error, "pcapng version %u is not known", field16(file, 12));
+    file->earlier_drops = pcapng_dropped_frames(file);
     file->sections++;
     file->interfaces.count = 0;
     return true;
@@ -233,12 +251,28 @@ static bool read_packet(struct pcapng *file, struct captured_frame *frame, struc
     frame->captured = field32(file, 20);
     frame->length = MAX(field32(file, 24), frame->captured);
 
-    size_t flags =
-        find_option(file, PACKET_DATA_AT + roundup(frame->captured, 4), OPTION_PACKET_FLAGS, 4);
+    size_t options_at = PACKET_DATA_AT + roundup(frame->captured, 4);
+    size_t flags = find_option(file, options_at, OPTION_PACKET_FLAGS, 4);
 
+    file->interfaces.items[frame->interface].drops_by_packets +=
+        old ? field16(file, 10) % UINT16_MAX
+            : drop_count(file, options_at, OPTION_PACKET_DROP_COUNT);
     /* The fourth value of those two bits has no meaning. */
     frame->direction = (uint8_t)(flags ? (field32(file, flags) & 3) % 3 : 0);
     return true;
+}
+
+/* Its counts run from the start of the capture, so a later block includes an earlier one's. */
+static void read_statistics(struct pcapng *file)
+{
+    if (block_end(file) < STATISTICS_OPTIONS_AT || field32(file, 8) >= file->interfaces.count)
+        return;
+
+    struct interface *interface = &file->interfaces.items[field32(file, 8)];
+    uint64_t drops = drop_count(file, STATISTICS_OPTIONS_AT, OPTION_INTERFACE_DROPS) +
+                     drop_count(file, STATISTICS_OPTIONS_AT, OPTION_SYSTEM_DROPS);
+
+    interface->drops_by_statistics = MAX(interface->drops_by_statistics, drops);
 }
 
 enum capture_status pcapng_read(struct pcapng *file, struct captured_frame *frame,
@@ -253,6 +287,8 @@ enum capture_status pcapng_read(struct pcapng *file, struct captured_frame *fram
             return read_packet(file, frame, error) ? CAPTURE_FRAME : CAPTURE_ERROR;
         if (type == BLOCK_SIMPLE_PACKET)
             return read_simple_packet(file, frame, error) ? CAPTURE_FRAME : CAPTURE_ERROR;
+        if (type == BLOCK_STATISTICS)
+            read_statistics(file);
         if ((type == BLOCK_SECTION && !start_section(file, error)) ||
             (type == BLOCK_INTERFACE && !add_interface(file, error)))
             return CAPTURE_ERROR;
@@ -274,6 +310,16 @@ struct pcapng *pcapng_open(FILE *stream)
 uint64_t pcapng_offset(const struct pcapng *file)
 {
     return file->offset;
+}
+
+uint64_t pcapng_dropped_frames(const struct pcapng *file)
+{
+    uint64_t drops = file->earlier_drops;
+
+    for (size_t i = 0; i < file->interfaces.count; i++)
+        drops += MAX(file->interfaces.items[i].drops_by_packets,
+                     file->interfaces.items[i].drops_by_statistics);
+    return drops;
 }
 
 void pcapng_close(struct pcapng *file)

@@ -17,4 +17,6 @@ enum capture_status pcapng_read(struct pcapng *file, struct captured_frame *fram
                                 struct error *error);
 /* Where the block last read, or tried, starts. */
 uint64_t pcapng_offset(const struct pcapng *file);
+/* How many frames the blocks so far say that the recorder dropped. */
+uint64_t pcapng_dropped_frames(const struct pcapng *file);
 void pcapng_close(struct pcapng *file);

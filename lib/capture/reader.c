@@ -34,6 +34,9 @@ static bool open_pcap(struct capture_reader *reader, struct error *error)
         pcap_fopen_offline_with_tstamp_precision(reader->stream, PCAP_TSTAMP_PRECISION_NANO, cause);
     if (reader->pcap)
         return true;
+    input_look_for_damage(reader->input);
+    if (input_failure(reader->input))
+        return BAD_INPUT(error, "%s", input_failure(reader->input));
     if (strstr(cause, "unknown file format"))
         return BAD_INPUT(error, "this is not a pcap or pcapng capture");
     return BAD_INPUT(error, "this is not a whole pcap or pcapng capture: %s", cause);
@@ -136,6 +139,11 @@ enum capture_status capture_read(struct capture_reader *reader, struct captured_
 uint64_t capture_reader_file_bytes(const struct capture_reader *reader)
 {
     return input_file_bytes(reader->input);
+}
+
+uint64_t capture_reader_dropped_frames(const struct capture_reader *reader)
+{
+    return reader->pcapng ? pcapng_dropped_frames(reader->pcapng) : 0;
 }
 
 void capture_reader_close(struct capture_reader *reader)

@@ -43,6 +43,8 @@ enum capture_status capture_read(struct capture_reader *reader, struct captured_
                                  struct error *error);
 /* How much of the file has been read, as it lies on the disk. */
 uint64_t capture_reader_file_bytes(const struct capture_reader *reader);
+/* How many frames the file says, so far, that its recorder dropped. Only pcapng can say. */
+uint64_t capture_reader_dropped_frames(const struct capture_reader *reader);
 void capture_reader_close(struct capture_reader *reader);
 
 /* What messages call the file at this path. */

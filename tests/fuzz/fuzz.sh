@@ -31,7 +31,9 @@ if ((${#sources[@]})); then
 fi
 
 # Fabrics are small here, so a large allocation or a slow input is a finding too.
+# The exception is zstd, which reserves the window that a file declares: up to 2 GiB.
+[[ $target == captures ]] && malloc_mb=2100 || malloc_mb=256
 exec "$build/tests/fuzz.$target" -max_total_time="$seconds" -max_len="$bytes" \
-    -timeout=20 -malloc_limit_mb=256 -rss_limit_mb=2048 -print_final_stats=1 \
+    -timeout=20 -malloc_limit_mb="$malloc_mb" -rss_limit_mb=2048 -print_final_stats=1 \
     -entropic_scale_per_exec_time=1 \
     -artifact_prefix="$work/findings/" "${options[@]}" "$work/grown"
