@@ -64,6 +64,9 @@ static void print_frames(const json_t *survey, FILE *out)
     fprintf(out, "frames        %s in %s\n", count_in(survey, "frames").text,
             format_us(json_number_in(survey, "duration_us")).text);
     print_tallies(out, "skipped", json_object_get(survey, "skipped"), reasons, COUNT_OF(reasons));
+    if (json_count_in(survey, "joined_fragments") > 0)
+        fprintf(out, "fragments     %s joined to the first of a tunnel's packet\n",
+                count_in(survey, "joined_fragments").text);
     if (json_count_in(survey, "super_frames") > 0)
         fprintf(out, "offload       %s super-frames, cut into %s\n",
                 count_in(survey, "super_frames").text, count_in(survey, "segments").text);

@@ -4,11 +4,13 @@
 #include <netinet/in.h>
 #include <sys/param.h>
 
-#include "capture/link.h"
+#include "capture/tunnel.h"
+#include "wire/checksum.h"
 
 enum {
     IPV4_FRAGMENT_BITS = 0x3fff,
     IPV6_EXTENSION_MIN_BYTES = 8,
+    SFLOW_PORT = 6343,
     /* No packet is longer, even with BIG TCP; it bounds what one damaged length can cost. */
     PACKET_MAX_BYTES = 1024 * 1024,
 };
@@ -77,7 +79,21 @@ static enum transport find_transport(const struct dissection *packet)
     return TRANSPORT_OTHER;
 }
 
-/* A mirror may cut what it copies, so only outside a tunnel must the frame hold the packet. */
+/*
+ * A switch or a packet broker may slice a frame, and the recorder then takes the slice for all of
+ * it. Such a packet's headers still agree with one another, and a damaged length's do not.
+ */
+static bool is_sliced(const struct dissection *packet)
+{
+    if (!dissection_is_ipv6(packet) && load_be16(packet->ip + 10) != 0)
+        return checksum_fold(checksum_add(0, packet->ip, packet->transport_at)) == 0xffff;
+    return packet->protocol != IP_PROTOCOL_UDP || packet->fragment ||
+           !dissection_has(packet, UDP_BYTES) ||
+           load_be16(packet->ip + packet->transport_at + 4) ==
+               packet->length - packet->transport_at;
+}
+
+/* A mirror may cut what it copies, so in a tunnel the frame need not hold the packet. */
 static enum skip_reason read_ip(const struct layer *layer, bool tunnelled,
                                 struct dissection *packet)
 {
@@ -89,7 +105,8 @@ static enum skip_reason read_ip(const struct layer *layer, bool tunnelled,
 
     if (reason != SKIP_NONE)
         return reason;
-    if ((packet->length > layer->length && !tunnelled) || packet->length > PACKET_MAX_BYTES)
+    if ((packet->length > layer->length && !tunnelled && !is_sliced(packet)) ||
+        packet->length > PACKET_MAX_BYTES)
         return SKIP_MALFORMED;
     packet->padding = MAX(layer->length, packet->length) - packet->length;
     packet->transport = find_transport(packet);
@@ -137,6 +154,23 @@ static bool may_be_tunnel(const struct dissection *packet)
     return packet->transport == TRANSPORT_OTHER && !packet->fragment;
 }
 
+/* Goes from a layer that starts with an IP header to the innermost IP packet. */
+static enum skip_reason dissect_ip(struct layer *layer, bool tunnelled, struct dissection *packet)
+{
+    enum skip_reason reason;
+
+    for (; (reason = read_ip(layer, tunnelled, packet)) == SKIP_NONE; tunnelled = true) {
+        if (!may_be_tunnel(packet) || !tunnel_enter(packet, layer)) {
+            packet->vantage += dissection_ttl(packet);
+            return judge_addresses(layer, packet);
+        }
+        reason = link_enter(layer, packet);
+        if (reason != SKIP_NONE)
+            break;
+    }
+    return reason;
+}
+
 enum skip_reason dissect(const struct captured_frame *frame, struct dissection *packet)
 {
     struct layer layer;
@@ -145,15 +179,41 @@ enum skip_reason dissect(const struct captured_frame *frame, struct dissection *
 
     enum skip_reason reason = link_enter_frame(frame, &layer, packet);
 
-    for (bool tunnelled = false; reason == SKIP_NONE; tunnelled = true) {
-        reason = read_ip(&layer, tunnelled, packet);
-        if (reason != SKIP_NONE)
-            break;
-        if (!may_be_tunnel(packet) || !link_find_tunnel(packet, &layer)) {
-            packet->vantage += dissection_ttl(packet);
-            return judge_addresses(&layer, packet);
-        }
-        reason = link_enter(&layer, packet);
-    }
-    return reason;
+    return reason == SKIP_NONE ? dissect_ip(&layer, false, packet) : reason;
+}
+
+bool dissect_reassembled(struct dissection *packet, enum skip_reason *reason)
+{
+    struct layer layer;
+
+    /* The tunnel's packets that were not fragmented must have the same vantage. */
+    packet->vantage -= dissection_ttl(packet);
+    packet->fragment = false;
+    if (dissection_is_ipv6(packet))
+        pass_ipv6_extensions(packet);
+    if (!tunnel_enter(packet, &layer))
+        return false;
+    *reason = link_enter(&layer, packet);
+    if (*reason == SKIP_NONE)
+        *reason = dissect_ip(&layer, true, packet);
+    return true;
+}
+
+/* On another port than its own, it must also go on as version 5 does, with a known sample. */
+bool dissection_is_sflow(const struct dissection *packet)
+{
+    if (packet->transport != TRANSPORT_OTHER || packet->protocol != IP_PROTOCOL_UDP ||
+        packet->fragment || !dissection_has(packet, UDP_BYTES + 8))
+        return false;
+
+    const uint8_t *udp = packet->ip + packet->transport_at;
+    uint32_t version = load_be32(udp + UDP_BYTES);
+    uint32_t address_type = load_be32(udp + UDP_BYTES + 4);
+    uint32_t sample_at = UDP_BYTES + 24 + (address_type == 1 ? 4 : 16);
+
+    if (version < 2 || version > 5 || address_type < 1 || address_type > 2)
+        return false;
+    return load_be16(udp + 2) == SFLOW_PORT ||
+           (version == 5 && dissection_has(packet, sample_at + 4) &&
+            load_be32(udp + sample_at) >= 1 && load_be32(udp + sample_at) <= 4);
 }

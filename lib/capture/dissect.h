@@ -22,6 +22,8 @@ enum skip_reason {
     SKIP_TRUNCATED,
     SKIP_MALFORMED,
     SKIP_TOO_LONG,
+    SKIP_FRAGMENT,
+    SKIP_SFLOW,
     SKIP_FILTERED,
     SKIP_DUPLICATE,
     SKIP_REASON_COUNT,
@@ -60,13 +62,23 @@ struct dissection {
     uint32_t transport_at; /* from the IP header; all before it was captured */
     uint8_t protocol;
     bool fragment;
+    bool encapsulated;  /* an MPLS label or a tunnel's header lies between the MACs and it */
     bool tunnel_marked; /* a tunnel that carried it met congestion */
     enum transport transport;
     /* Tells places apart at which one file may see one frame: interface, direction, mirror, hop. */
     uint64_t vantage;
+    /* A hash of the VLANs and tunnels that it is in, or 0. Two may have the same addresses. */
+    uint64_t network;
 };
 
 enum skip_reason dissect(const struct captured_frame *frame, struct dissection *packet);
+/*
+ * For a dissected first fragment that has been given its datagram's bytes and lengths. If that is
+ * a tunnel's packet, it dissects what it carries, sets the reason and returns true.
+ */
+bool dissect_reassembled(struct dissection *packet, enum skip_reason *reason);
+/* Whether it is a switch's report of sampled frames and counters. */
+bool dissection_is_sflow(const struct dissection *packet);
 
 static inline bool dissection_is_ipv6(const struct dissection *packet)
 {

@@ -19,6 +19,8 @@ const struct skip_text *skip_text(enum skip_reason reason)
         [SKIP_TRUNCATED] = {"truncated", "cut before the end of the IP header"},
         [SKIP_MALFORMED] = {"malformed", "malformed"},
         [SKIP_TOO_LONG] = {"too_long", "over 9,216 bytes and not TCP"},
+        [SKIP_FRAGMENT] = {"fragment", "of a tunnel's packet without its first fragment"},
+        [SKIP_SFLOW] = {"sflow", "sFlow"},
         [SKIP_FILTERED] = {"filtered", "left out by --only or --filter"},
         [SKIP_DUPLICATE] = {"duplicate", "seen more than once"},
     };

@@ -2,44 +2,24 @@
 
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
-#include <netinet/in.h>
 #include <pcap/dlt.h>
-#include <sys/param.h>
-
-#include "base/random.h"
 
 enum {
     COOKED_V1_BYTES = 16,
     COOKED_V2_BYTES = 20,
     BSD_LOOPBACK_BYTES = 4,
     ETHERTYPE_ROCE_V1 = 0x8915,
-    VXLAN_PORT = 4789,
-    VXLAN_LINUX_PORT = 8472,
-    VXLAN_BYTES = 8,
-    VXLAN_HAS_ID = 0x08,
-    GRE_HAS_CHECKSUM = 0x8000,
-    GRE_HAS_KEY = 0x2000,
-    GRE_HAS_SEQUENCE = 0x1000,
-    GRE_ROUTING_AND_VERSION = 0x4007,
-    ERSPAN_II_BYTES = 8,
-    ERSPAN_III_BYTES = 12,
-    ERSPAN_III_PLATFORM_BYTES = 8,
+    ETHERTYPE_VN_TAG = 0x8926,
+    ETHERTYPE_E_TAG = 0x893f,
+    ETHERTYPE_ARISTA = 0xd28b,
+    ARISTA_TIMESTAMP = 1,
+    ARISTA_48_BITS = 2,
+    MPLS_LABEL_BYTES = 4,
+    MPLS_BOTTOM_OF_STACK = 0x100,
+    MPLS_RESERVED_LABELS = 16,
+    CONTROL_WORD_BYTES = 4,
+    BACKBONE_TAG_BYTES = 4,
 };
-
-static bool advance(struct layer *layer, uint32_t bytes)
-{
-    if (bytes > layer->captured)
-        return false;
-    layer->bytes += bytes;
-    layer->captured -= bytes;
-    layer->length -= bytes;
-    return true;
-}
-
-static void note_vantage(struct dissection *packet, uint64_t detail)
-{
-    packet->vantage = hash_mix(packet->vantage + HASH_GOLDEN_RATIO + detail);
-}
 
 static bool is_tag(uint16_t type)
 {
@@ -65,24 +45,134 @@ static enum skip_reason judge_type(uint16_t type)
     }
 }
 
+/* Of a header that switches put before the EtherType, with the EtherType that ends it; or 0. */
+static uint32_t shim_bytes(const struct layer *layer)
+{
+    if (layer->type == ETHERTYPE_VN_TAG)
+        return 6;
+    if (layer->type == ETHERTYPE_E_TAG || layer->type == ETHERTYPE_CISCO_METADATA)
+        return 8;
+    if (layer->type != ETHERTYPE_ARISTA || layer->captured < 4 ||
+        load_be16(layer->bytes) != ARISTA_TIMESTAMP)
+        return 0;
+    return layer->bytes[3] >> 4 == ARISTA_48_BITS ? 12 : 14;
+}
+
+static bool has_ethernet_at(const struct layer *layer, uint32_t at)
+{
+    if (layer->captured < at + ETHERNET_BYTES)
+        return false;
+
+    uint16_t type = load_be16(layer->bytes + at + ETHERNET_BYTES - 2);
+
+    return is_tag(type) || judge_type(type) != SKIP_NOT_IP;
+}
+
+/* Whether an IP header's length is that of the layer, less any padding and FCS. */
+static bool has_ip_length(const struct layer *layer)
+{
+    uint32_t length = layer->bytes[0] >> 4 == 4 ? load_be16(layer->bytes + 2)
+                                                : load_be16(layer->bytes + 4) + IPV6_BYTES;
+
+    return length <= layer->length && layer->length - length < FRAME_MIN_BYTES;
+}
+
+/* MPLS does not name its payload: IP, or a pseudowire's frame with or without a control word. */
+static bool enter_mpls(struct layer *layer, struct dissection *packet)
+{
+    uint32_t entry = 0;
+
+    while (!(entry & MPLS_BOTTOM_OF_STACK)) {
+        if (!layer_advance(layer, MPLS_LABEL_BYTES))
+            return false;
+        entry = load_be32(layer->bytes - MPLS_LABEL_BYTES);
+        note_vantage(packet, entry & 0xfffff0ff);
+    }
+    if (entry >> 12 >= MPLS_RESERVED_LABELS)
+        note_network(packet, entry >> 12);
+    packet->encapsulated = true;
+    layer->type = 0;
+    if (!link_enter_bare_ip(layer, 0))
+        return false;
+    if (layer->bytes[0] >> 4 == 0 && has_ethernet_at(layer, CONTROL_WORD_BYTES)) {
+        layer->type = ETH_P_TEB;
+        return layer_advance(layer, CONTROL_WORD_BYTES);
+    }
+    if (has_ethernet_at(layer, 0) && (layer->type == 0 || !has_ip_length(layer)))
+        layer->type = ETH_P_TEB;
+    return true;
+}
+
+static bool enter_ethernet(struct layer *layer, struct dissection *packet)
+{
+    packet->macs = layer->bytes;
+    packet->tag = NULL;
+    packet->encapsulated = false;
+    if (!layer_advance(layer, ETHERNET_BYTES))
+        return false;
+    layer->broadcast = packet->macs[0] & 1;
+    layer->type = load_be16(layer->bytes - 2);
+    return true;
+}
+
+static bool enter_tag(struct layer *layer, struct dissection *packet)
+{
+    packet->tag = layer->bytes;
+    if (!layer_advance(layer, VLAN_TAG_BYTES))
+        return false;
+
+    uint16_t vlan = load_be16(packet->tag) & 0xfff;
+
+    note_vantage(packet, vlan);
+    if (vlan != 0)
+        note_network(packet, vlan);
+    layer->type = load_be16(packet->tag + 2);
+    return true;
+}
+
+/* 802.1ah's tag holds a service id, and a whole frame follows it. */
+static bool enter_backbone_tag(struct layer *layer, struct dissection *packet)
+{
+    if (!layer_advance(layer, BACKBONE_TAG_BYTES))
+        return false;
+
+    uint32_t service = load_be32(layer->bytes - BACKBONE_TAG_BYTES) & 0xffffff;
+
+    note_vantage(packet, service);
+    note_network(packet, service);
+    layer->type = ETH_P_TEB;
+    return true;
+}
+
+/* A shim's presence tells one side of a switch from the other. */
+static bool enter_shim(struct layer *layer, struct dissection *packet)
+{
+    note_vantage(packet, layer->type);
+    if (!layer_advance(layer, shim_bytes(layer)))
+        return false;
+    layer->type = load_be16(layer->bytes - 2);
+    return true;
+}
+
 enum skip_reason link_enter(struct layer *layer, struct dissection *packet)
 {
-    if (layer->type == ETH_P_TEB) {
-        packet->macs = layer->bytes;
-        packet->tag = NULL;
-        if (!advance(layer, ETHERNET_BYTES))
-            return SKIP_TRUNCATED;
-        layer->broadcast = packet->macs[0] & 1;
-        layer->type = load_be16(layer->bytes - 2);
+    for (bool whole = true; whole;) {
+        if (layer->type == ETHERTYPE_IPV4 || layer->type == ETHERTYPE_IP6)
+            return SKIP_NONE;
+        if (layer->type == ETH_P_TEB)
+            whole = enter_ethernet(layer, packet);
+        else if (is_tag(layer->type))
+            whole = enter_tag(layer, packet);
+        else if (layer->type == ETH_P_MPLS_UC || layer->type == ETH_P_MPLS_MC)
+            whole = enter_mpls(layer, packet);
+        else if (layer->type == ETH_P_8021AH)
+            whole = enter_backbone_tag(layer, packet);
+        else if (shim_bytes(layer) > 0)
+            whole = enter_shim(layer, packet);
+        else
+            return judge_type(layer->type);
     }
-    while (is_tag(layer->type)) {
-        packet->tag = layer->bytes;
-        if (!advance(layer, VLAN_TAG_BYTES))
-            return SKIP_TRUNCATED;
-        note_vantage(packet, load_be16(packet->tag) & 0xfff);
-        layer->type = load_be16(packet->tag + 2);
-    }
-    return judge_type(layer->type);
+    return SKIP_TRUNCATED;
 }
 
 /* Linux's header for `tcpdump -i any`. Only the second version names the interface. */
@@ -90,7 +180,7 @@ static bool enter_cooked(struct layer *layer, bool second, struct dissection *pa
 {
     const uint8_t *header = layer->bytes;
 
-    if (!advance(layer, second ? COOKED_V2_BYTES : COOKED_V1_BYTES))
+    if (!layer_advance(layer, second ? COOKED_V2_BYTES : COOKED_V1_BYTES))
         return false;
 
     uint8_t packet_type = header[second ? 10 : 1];
@@ -101,9 +191,9 @@ static bool enter_cooked(struct layer *layer, bool second, struct dissection *pa
     return true;
 }
 
-static bool enter_bare_ip(struct layer *layer, uint32_t header_bytes)
+bool link_enter_bare_ip(struct layer *layer, uint32_t header_bytes)
 {
-    if (!advance(layer, header_bytes) || layer->captured == 0)
+    if (!layer_advance(layer, header_bytes) || layer->captured == 0)
         return false;
     if (layer->bytes[0] >> 4 == 4 || layer->bytes[0] >> 4 == 6)
         layer->type = layer->bytes[0] >> 4 == 4 ? ETHERTYPE_IPV4 : ETHERTYPE_IP6;
@@ -124,90 +214,10 @@ enum skip_reason link_enter_frame(const struct captured_frame *frame, struct lay
         whole = enter_cooked(layer, frame->link_type == DLT_LINUX_SLL2, packet);
     else if (frame->link_type == DLT_RAW || frame->link_type == DLT_IPV4 ||
              frame->link_type == DLT_IPV6)
-        whole = enter_bare_ip(layer, 0);
+        whole = link_enter_bare_ip(layer, 0);
     else if (frame->link_type == DLT_NULL || frame->link_type == DLT_LOOP)
-        whole = enter_bare_ip(layer, BSD_LOOPBACK_BYTES);
+        whole = link_enter_bare_ip(layer, BSD_LOOPBACK_BYTES);
     else
         return SKIP_LINK_TYPE;
     return whole ? link_enter(layer, packet) : SKIP_TRUNCATED;
-}
-
-/* Type I has no header, and is known by its lack of a GRE sequence number. */
-static bool enter_erspan(struct layer *layer, bool sequenced, uint64_t *session)
-{
-    const uint8_t *header = layer->bytes;
-    bool third = layer->type == ETH_P_ERSPAN2;
-
-    layer->type = ETH_P_TEB;
-    if (!third && !sequenced)
-        return true;
-    if (!advance(layer, third ? ERSPAN_III_BYTES : ERSPAN_II_BYTES))
-        return false;
-    /* The session's id, and type II's port or type III's hardware id and direction. */
-    *session = (uint64_t)(load_be16(header + 2) & 0x3ff) << 32 |
-               (third ? load_be16(header + 10) & 0x3f8U : load_be32(header + 4));
-    if (!third)
-        return true;
-    if ((header[11] & 1) && !advance(layer, ERSPAN_III_PLATFORM_BYTES))
-        return false;
-    return (header[10] >> 2 & 0x1f) == 0 || enter_bare_ip(layer, 0);
-}
-
-static bool enter_gre(struct layer *layer, uint64_t *session)
-{
-    if (!advance(layer, 4))
-        return false;
-
-    uint16_t flags = load_be16(layer->bytes - 4);
-    int words = __builtin_popcount(flags & (GRE_HAS_CHECKSUM | GRE_HAS_KEY | GRE_HAS_SEQUENCE));
-
-    layer->type = load_be16(layer->bytes - 2);
-    if ((flags & GRE_ROUTING_AND_VERSION) || !advance(layer, 4 * words))
-        return false;
-    if (layer->type == ETH_P_ERSPAN || layer->type == ETH_P_ERSPAN2)
-        return enter_erspan(layer, flags & GRE_HAS_SEQUENCE, session);
-    return layer->type == ETH_P_TEB || judge_type(layer->type) == SKIP_NONE;
-}
-
-static bool enter_vxlan(struct layer *layer, uint64_t *session)
-{
-    const uint8_t *udp = layer->bytes;
-
-    if (!advance(layer, UDP_BYTES + VXLAN_BYTES) || !(udp[UDP_BYTES] & VXLAN_HAS_ID))
-        return false;
-    *session = load_be32(udp + UDP_BYTES + 4);
-    layer->type = ETH_P_TEB;
-    return load_be16(udp + 2) == VXLAN_PORT || load_be16(udp + 2) == VXLAN_LINUX_PORT;
-}
-
-/* Of a tunnel's packet. What a mirror's copy meets on its way did not befall the original. */
-static bool passes_mark_on(const struct dissection *packet)
-{
-    uint16_t type = load_be16(packet->ip + packet->transport_at + 2);
-    bool is_mirror =
-        packet->protocol == IPPROTO_GRE && (type == ETH_P_ERSPAN || type == ETH_P_ERSPAN2);
-
-    return !is_mirror && (dissection_traffic_class(packet) & ECN_MASK) == ECN_CE;
-}
-
-bool link_find_tunnel(struct dissection *packet, struct layer *layer)
-{
-    const uint8_t *source = dissection_addresses(packet);
-    uint64_t session = 0;
-    struct layer inner = {
-        .bytes = packet->ip + packet->transport_at,
-        .captured = MIN(packet->captured, packet->length) - packet->transport_at,
-        .length = packet->length - packet->transport_at,
-    };
-
-    if (!(packet->protocol == IPPROTO_GRE && enter_gre(&inner, &session)) &&
-        !(packet->protocol == IP_PROTOCOL_UDP && enter_vxlan(&inner, &session)))
-        return false;
-    packet->tunnel_marked = passes_mark_on(packet);
-    note_vantage(packet, session);
-    note_vantage(packet, dissection_ttl(packet));
-    for (uint32_t at = 0; at < dissection_address_bytes(packet); at += 4)
-        note_vantage(packet, load_be32(source + at));
-    *layer = inner;
-    return true;
 }

@@ -1,9 +1,11 @@
 """What `railfab inspect` finds in captures, as people have them."""
+import bz2
 import gzip
 import lzma
 import os
 import random
 import resource
+import struct
 import subprocess
 
 from capture_kit import (ACK, CNP, MACS, READ_REQUEST, READ_RESPONSE, SEND, WRITE, frames_of,
@@ -178,6 +180,43 @@ class Files(Inspecting):
         packed[2000] ^= 1
         self.assertRegex(self.refusal("inspect", self.write("bad.gz", bytes(packed))),
                          r"bad\.gz: .*compressed data is damaged")
+
+    def test_damage_in_any_member_is_an_error(self):
+        data = unpack(RING_OF_4)
+
+        def zstd(part):
+            return subprocess.run(["zstd", "-c"], input=part, capture_output=True, check=True).stdout
+
+        for pack in lambda part: gzip.compress(part, 0), zstd, bz2.compress, lambda part: lzma.compress(part, preset=0):
+            members = [pack(data[at:at + 60000]) for at in range(0, len(data), 60000)]
+            sound = b"".join(members)
+            self.assertHolds(self.ask("inspect", self.write("good.z", sound + bytes(512))), frames=1224)
+            for at in len(members[0]) // 2, len(members[0]), len(sound) - len(members[-1]) // 2:
+                packed = bytearray(sound)
+                packed[at] ^= 1
+                self.assertRegex(self.refusal("inspect", self.write("bad.z", bytes(packed))), r"bad\.z: .*damaged")
+
+    def test_a_long_zstd_window_and_compression_twice_over_are_sound(self):
+        for window in 28, 31:
+            packed = subprocess.run(["zstd", "-1", f"--long={window}", "-c"], input=unpack(RING_OF_4),
+                                    capture_output=True, check=True).stdout
+            self.assertHolds(self.ask("inspect", self.write("long.zst", packed)), frames=1224)
+        self.assertHolds(self.ask("inspect", self.write("long.zst.gz", gzip.compress(packed))), frames=1224)
+
+    def test_pcapngs_counts_of_dropped_frames_are_reported(self):
+        def block(kind, body, **counts):
+            body += b"".join(struct.pack("<HHQ", {"before": 4, "nic": 5, "kernel": 7}[name], 8, count)
+                             for name, count in counts.items())
+            return struct.pack("<II", kind, len(body) + 12) + body + struct.pack("<I", len(body) + 12)
+
+        frame = roce(1, 2, 4, 0, 64) + bytes(2)
+        start = block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1)) + block(1, struct.pack("<II", 1, 0))
+        packet = struct.pack("<5I", 0, 0, 1, len(frame), len(frame)) + frame
+        path = self.write("lossy.pcapng", start + block(6, packet, before=4) + block(5, bytes(12), nic=4)
+                          + block(5, bytes(12), nic=1000, kernel=200) + block(5, bytes(12), nic=2**64 - 1)
+                          + start + block(6, packet, before=30) + block(6, packet, before=4))
+        self.assertHolds(self.ask("inspect", path), dropped_frames=1234)
+        self.assertRegex(self.call("replay", path).stderr, r"lossy\.pcapng: .*1,234 frames were dropped")
 
     def test_an_empty_capture_can_be_inspected_but_not_replayed(self):
         path = self.write("none.pcap", pcap([]))

@@ -1,5 +1,9 @@
 #include "workload/recorded/directory.h"
 
+/* A network's sender is one word: the source MAC, this bit, and the TTL in the low byte. */
+#define SENDER_ENCAPSULATED 0x100U
+#define SENDER_MAC_SHIFT 16
+
 static uint32_t number_address(struct directory *directory, const uint8_t *bytes, bool ipv6)
 {
     struct ip_address address = {.version = ipv6 ? 6 : 4};
@@ -65,12 +69,55 @@ static uint8_t number_vantage(struct directory *directory, uint32_t pair_number,
     return pair->last_vantage_number;
 }
 
+static uint8_t number_network(struct directory *directory, uint32_t pair_number,
+                              const struct dissection *packet)
+{
+    struct address_pair *pair = &directory->pairs.items[pair_number];
+
+    if (pair->networks > 0 && packet->network == pair->last_network)
+        return pair->last_network_number;
+
+    uint64_t *number =
+        map_slot(&directory->network_numbers, hash_pair(packet->network, pair_number) >> 1);
+
+    if (*number == 0) {
+        *number = ++pair->networks;
+        if (packet->network != 0 && packet->macs)
+            *map_slot(&directory->network_senders,
+                      (uint64_t)pair_number << 8 | (uint8_t)(*number - 1)) =
+                load_be64(packet->macs + 4) << SENDER_MAC_SHIFT |
+                (packet->encapsulated ? SENDER_ENCAPSULATED : 0) | dissection_ttl(packet);
+    }
+    pair->last_network = packet->network;
+    pair->last_network_number = (uint8_t)(*number - 1);
+    return pair->last_network_number;
+}
+
+bool directory_senders_differ(const struct directory *directory, uint32_t pair, uint8_t network,
+                              uint8_t other_network)
+{
+    if (network == other_network)
+        return false;
+
+    const uint64_t *one = map_find(&directory->network_senders, (uint64_t)pair << 8 | network);
+    const uint64_t *other =
+        map_find(&directory->network_senders, (uint64_t)pair << 8 | other_network);
+
+    if (!one || !other || (uint8_t)*one != (uint8_t)*other || (*one & *other & SENDER_ENCAPSULATED))
+        return false;
+
+    bool same_mac = *one >> SENDER_MAC_SHIFT == *other >> SENDER_MAC_SHIFT;
+
+    return (*one | *other) & SENDER_ENCAPSULATED ? same_mac : !same_mac;
+}
+
 void directory_enter(struct directory *directory, const struct dissection *packet,
                      struct sighting *sighting)
 {
     sighting->pair = number_pair(directory, packet);
     sighting->vantage = number_vantage(directory, sighting->pair,
                                        packet->vantage + sighting->clock * HASH_GOLDEN_RATIO);
+    sighting->network = number_network(directory, sighting->pair, packet);
 
     struct address_pair *pair = &directory->pairs.items[sighting->pair];
     uint16_t id = dissection_is_ipv6(packet) ? 0 : load_be16(packet->ip + 4);
@@ -115,4 +162,6 @@ void directory_free(struct directory *directory)
     map_free(&directory->address_numbers);
     map_free(&directory->pair_numbers);
     map_free(&directory->vantage_numbers);
+    map_free(&directory->network_numbers);
+    map_free(&directory->network_senders);
 }

@@ -14,7 +14,8 @@ struct seen_frame {
     uint64_t vantages; /* a bit for each that has seen it; 0 in an empty entry */
     uint32_t source : 24;
     uint32_t vantage : 8; /* of the first sighting */
-    uint32_t clock;
+    uint32_t clock : 24;
+    uint32_t network : 8;
 };
 
 struct echo {
@@ -79,7 +80,9 @@ static bool could_be(const struct duplicates *duplicates, const struct seen_fram
     return seen->fingerprint == sighting->fingerprint &&
            !(seen->vantages & vantage_bit(seen, sighting)) &&
            sighting->time_ns - seen->time_ns <= COPY_WINDOW_NS &&
-           clocks_overlap(duplicates->clocks, seen->clock, sighting->clock);
+           clocks_overlap(duplicates->clocks, seen->clock, sighting->clock) &&
+           !directory_senders_differ(duplicates->directory, sighting->pair, seen->network,
+                                     sighting->network);
 }
 
 /* An empty entry, or one of a source that is done, is older than any other. */
@@ -105,9 +108,13 @@ static bool was_seen_elsewhere(struct duplicates *duplicates, const struct sight
     if (original)
         original->vantages |= vantage_bit(original, sighting);
     else
-        *oldest =
-            (struct seen_frame){sighting->fingerprint,       sighting->time_ns, 1,
-                                sighting->source & 0xffffff, sighting->vantage, sighting->clock};
+        *oldest = (struct seen_frame){.fingerprint = sighting->fingerprint,
+                                      .time_ns = sighting->time_ns,
+                                      .vantages = 1,
+                                      .source = sighting->source & 0xffffff,
+                                      .vantage = sighting->vantage,
+                                      .clock = sighting->clock & 0xffffff,
+                                      .network = sighting->network};
     return original != NULL;
 }
 

@@ -4,6 +4,38 @@
 
 #include "base/sort.h"
 
+/* How far a frame may be from the highest: among its neighbours, and after a queue or a detour. */
+#define REORDER_MAX_PACKETS 16
+#define IN_FLIGHT_MAX_PACKETS 4096
+#define IN_FLIGHT_MAX_BYTES (1 << 24)
+
+static int64_t sequence_of(const struct flow *flow, const struct sighting *sighting)
+{
+    int bits = flow->connection.kind == CONNECTION_TCP ? 32 : 24;
+
+    return flow->highest.sequence + flow_distance(flow, sighting->sequence, bits);
+}
+
+bool flow_has_seen(const struct flow *flow, const struct sighting *sighting)
+{
+    int64_t sequence = sequence_of(flow, sighting);
+
+    return sequence >= flow->coverage.whole.first && sequence < flow->coverage.whole.end &&
+           !coverage_lacks(&flow->coverage, (struct span){sequence, sequence + 1});
+}
+
+bool flow_continues_with(const struct flow *flow, const struct sighting *sighting)
+{
+    bool tcp = flow->connection.kind == CONNECTION_TCP;
+    int64_t distance = llabs(sequence_of(flow, sighting) - flow->coverage.whole.end);
+
+    if (flow->connection.frames == 0 || flow_has_seen(flow, sighting))
+        return false;
+    if (flow->several_networks || sighting->ttl != flow->ttl)
+        return distance <= (tcp ? IN_FLIGHT_MAX_BYTES : IN_FLIGHT_MAX_PACKETS);
+    return distance <= (tcp ? 0 : REORDER_MAX_PACKETS);
+}
+
 enum mark_kind flow_cover(struct flow *flow, struct span span, bool copy)
 {
     if (copy)

@@ -33,12 +33,17 @@ struct flow {
     struct mark highest;
     uint32_t full_payload; /* of a packet that is not the last of its message */
     int64_t spacing_ns;    /* the least between two such packets */
+    int64_t last_ns;       /* of its latest frame */
+    uint32_t sibling;      /* the next flow with the same addresses and channel, plus one */
+    uint16_t last_port;    /* the UDP source port of its latest frame */
+    bool several_networks; /* it has been seen in more than one VLAN or tunnel */
     uint8_t ttl;
     bool has_requests;
 };
 
-/* Whether the frame's sequence number is too far away to be of this connection's life. */
-bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting);
+/* Whether the frame is of a new queue pair that has this one's number. */
+bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting,
+                       const struct ack_history *acks);
 void roce_flow_add(struct flow *flow, const struct sighting *sighting, bool copy);
 /* Appends the flow's messages, whose times are still to be put in order. */
 void roce_flow_finish(struct flow *flow, struct traffic *traffic);
@@ -47,6 +52,10 @@ bool tcp_flow_is_over(const struct flow *flow, const struct sighting *sighting);
 void tcp_flow_add(struct flow *flow, const struct sighting *sighting, bool copy);
 void tcp_flow_finish(struct flow *flow, struct traffic *traffic);
 
+/* Whether the flow has seen the frame's sequence number. */
+bool flow_has_seen(const struct flow *flow, const struct sighting *sighting);
+/* Whether a frame from another VLAN or tunnel than the flow's is so near that it is the flow's. */
+bool flow_continues_with(const struct flow *flow, const struct sighting *sighting);
 /* Counts the frame, which covers `span`, and says what kind of sighting it is. */
 enum mark_kind flow_cover(struct flow *flow, struct span span, bool copy);
 /* Makes a new frame the lowest or the highest if it is. */

@@ -1,11 +1,13 @@
 #include "workload/recorded/intake.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <pcap/pcap.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/units.h"
+#include "capture/reassembly.h"
 #include "workload/recorded/sorter.h"
 
 struct intake {
@@ -18,7 +20,10 @@ struct intake {
     uint32_t file;
     uint32_t section;
     uint32_t clock;
-    int unknown_link_type; /* the last one warned of */
+    int unknown_link_type;      /* the last one warned of */
+    uint64_t unopened_gre;      /* the file's frames of GRE whose payload is not read */
+    uint16_t unopened_gre_type; /* of the last one */
+    struct reassembly reassembly;
 };
 
 static bool keep_bytes(struct intake *intake, const struct dissection *packet,
@@ -45,6 +50,7 @@ static bool take_packet(struct intake *intake, const struct dissection *packet, 
                          intake->name, format_count(DIRECTORY_MAX_ADDRESSES).text);
     sighting_describe(&sighting, packet);
     clocks_observe(&merge->clocks, &sighting);
+    ack_history_observe(&merge->acks, &sighting);
     if (merge->options.mode == REPLAY_FRAMES && !keep_bytes(intake, packet, &sighting))
         return false;
     return sorter_add(merge->sorter, &sighting, intake->error);
@@ -77,27 +83,60 @@ static void warn_of_link_type(struct intake *intake, int link_type)
                  intake->name, link_type, name ? name : "unknown");
 }
 
-static bool take_frame(struct intake *intake, const struct captured_frame *frame)
+static bool take_dissected(struct intake *intake, const struct dissection *packet,
+                           enum skip_reason reason, int64_t time_ns)
 {
     struct merge *merge = intake->merge;
-    struct dissection packet;
-    enum skip_reason reason = dissect(frame, &packet);
     uint32_t segment_payload = 0;
 
-    if (reason == SKIP_NONE && packet.transport == TRANSPORT_TCP)
-        segment_payload = offload_segment_payload(&merge->cutter, &packet);
-    if (reason == SKIP_NONE && !capture_filter_takes(merge->filter, &packet))
+    if (reason == SKIP_NONE && packet->transport == TRANSPORT_TCP)
+        segment_payload = offload_segment_payload(&merge->cutter, packet);
+    if (reason == SKIP_NONE && !capture_filter_takes(merge->filter, packet))
         reason = SKIP_FILTERED;
     if (reason == SKIP_NONE && segment_payload > 0)
-        return take_segments(intake, &packet, segment_payload, frame->time_ns);
-    if (reason == SKIP_NONE && dissection_frame_length(&packet) > FRAME_MAX_BYTES)
+        return take_segments(intake, packet, segment_payload, time_ns);
+    if (reason == SKIP_NONE && dissection_is_sflow(packet))
+        reason = SKIP_SFLOW;
+    if (reason == SKIP_NONE && dissection_frame_length(packet) > FRAME_MAX_BYTES)
         reason = SKIP_TOO_LONG;
-    if (reason == SKIP_NONE)
-        return take_packet(intake, &packet, frame->time_ns);
+    if (reason != SKIP_NONE) {
+        merge->counts.skipped[reason]++;
+        return true;
+    }
+    if (packet->protocol == IPPROTO_GRE && !packet->fragment && dissection_has(packet, 4)) {
+        intake->unopened_gre++;
+        intake->unopened_gre_type = load_be16(packet->ip + packet->transport_at + 2);
+    }
+    return take_packet(intake, packet, time_ns);
+}
+
+static bool take_reassembled(struct intake *intake)
+{
+    for (struct reassembled next; reassembly_next(&intake->reassembly, &next);)
+        if (!take_dissected(intake, &next.packet, next.reason, next.time_ns))
+            return false;
+    return true;
+}
+
+/* A section's fragments must be taken while its clock is the current one. */
+static bool end_section(struct intake *intake)
+{
+    while (reassembly_flush(&intake->reassembly))
+        if (!take_reassembled(intake))
+            return false;
+    return true;
+}
+
+static bool take_frame(struct intake *intake, const struct captured_frame *frame)
+{
+    struct dissection packet;
+    enum skip_reason reason = dissect(frame, &packet);
+
     if (reason == SKIP_LINK_TYPE)
         warn_of_link_type(intake, frame->link_type);
-    merge->counts.skipped[reason]++;
-    return true;
+    if (reason == SKIP_NONE && reassembly_add(&intake->reassembly, &packet, frame->time_ns))
+        return take_reassembled(intake);
+    return take_dissected(intake, &packet, reason, frame->time_ns);
 }
 
 static bool report_progress(const struct intake *intake, const struct capture_reader *reader)
@@ -116,9 +155,12 @@ static bool take_frames(struct intake *intake, struct capture_reader *reader)
     enum capture_status status;
 
     while ((status = capture_read(reader, &frame, intake->error)) == CAPTURE_FRAME) {
-        if (frame.section != intake->section)
+        if (frame.section != intake->section) {
+            if (!end_section(intake))
+                return false;
             intake->clock = clocks_add(&intake->merge->clocks, intake->file);
-        intake->section = frame.section;
+            intake->section = frame.section;
+        }
         if (!take_frame(intake, &frame))
             return false;
         if (++intake->merge->counts.read % PROGRESS_FRAMES == 0 && !report_progress(intake, reader))
@@ -126,7 +168,23 @@ static bool take_frames(struct intake *intake, struct capture_reader *reader)
     }
     if (status == CAPTURE_CUT)
         warnings_add(intake->warnings, "%s", intake->error->message);
-    return report_progress(intake, reader) && status != CAPTURE_ERROR;
+    return report_progress(intake, reader) && status != CAPTURE_ERROR && end_section(intake);
+}
+
+static void warn_of_file(struct intake *intake, uint64_t dropped)
+{
+    if (dropped > 0)
+        warnings_add(intake->warnings,
+                     "%s: the file says that %s frame%s dropped while it was recorded; record with "
+                     "a shorter snap length or a larger buffer",
+                     intake->name, format_count(dropped).text, dropped == 1 ? " was" : "s were");
+    if (intake->unopened_gre > 0)
+        warnings_add(
+            intake->warnings,
+            "%s: the payload of %s GRE frame%s (the last has type 0x%04x) is unknown or cut "
+            "off, so it counts as traffic between the tunnel's ends",
+            intake->name, format_count(intake->unopened_gre).text,
+            intake->unopened_gre == 1 ? "" : "s", intake->unopened_gre_type);
 }
 
 static bool take_file(struct intake *intake, const char *path)
@@ -138,9 +196,12 @@ static bool take_file(struct intake *intake, const char *path)
     intake->name = capture_name(path);
     intake->section = UINT32_MAX;
     intake->unknown_link_type = -1;
+    intake->unopened_gre = 0;
 
     bool taken = take_frames(intake, reader);
 
+    warn_of_file(intake, capture_reader_dropped_frames(reader));
+    intake->merge->counts.dropped += capture_reader_dropped_frames(reader);
     intake->done_bytes += capture_reader_file_bytes(reader);
     capture_reader_close(reader);
     return taken;
@@ -168,11 +229,11 @@ bool intake_files(struct merge *merge, char *const *paths, size_t count, struct 
                   struct error *error)
 {
     struct intake intake = {.merge = merge, .warnings = warnings, .error = error};
+    bool taken = size_files(&intake, paths, count);
 
-    if (!size_files(&intake, paths, count))
-        return false;
-    for (; intake.file < count; intake.file++)
-        if (!take_file(&intake, paths[intake.file]))
-            return false;
-    return true;
+    for (; taken && intake.file < count; intake.file++)
+        taken = take_file(&intake, paths[intake.file]);
+    merge->counts.joined_fragments = intake.reassembly.joined_fragments;
+    reassembly_free(&intake.reassembly);
+    return taken;
 }

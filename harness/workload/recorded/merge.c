@@ -22,6 +22,7 @@ static bool start_merging(struct merge *merge, struct error *error)
 {
     clocks_align(&merge->clocks, &merge->directory);
     directory_sort(&merge->directory);
+    ack_history_finish(&merge->acks, &merge->directory, &merge->clocks);
     merge->duplicates = duplicates_create(&merge->directory, &merge->clocks);
     return scratch_flush(&merge->frames, error) &&
            sorter_finish(merge->sorter, &merge->clocks, error);
@@ -107,6 +108,7 @@ void merge_free(struct merge *merge)
         capture_filter_free(merge->filter);
     offload_cutter_free(&merge->cutter);
     scratch_close(&merge->frames);
+    ack_history_free(&merge->acks);
     clocks_free(&merge->clocks);
     directory_free(&merge->directory);
     free(merge->name);

@@ -6,13 +6,15 @@
 
 #include "capture/filter.h"
 #include "capture/offload.h"
-#include "workload/recorded/clocks.h"
+#include "workload/recorded/ack_history.h"
 #include "workload/recorded/scratch.h"
 #include "workload/recording.h"
 
-/* What became of the files' frames. All but the first three are whole after the last sighting. */
+/* What became of the files' frames. All but the first five are whole after the last sighting. */
 struct merge_counts {
     uint64_t read;
+    uint64_t dropped; /* by the recorder, as the files say */
+    uint64_t joined_fragments;
     uint64_t super_frames;
     uint64_t segments; /* that those were cut into */
     uint64_t skipped[SKIP_REASON_COUNT];
@@ -32,6 +34,7 @@ struct merge {
     struct merge_counts counts;
     struct directory directory; /* sorted; a sighting's `source` is of the order before that */
     struct clocks clocks;
+    struct ack_history acks;
     struct scratch frames; /* their bytes, at each sighting's `place`, if they were to be kept */
     bool stopped;          /* by the caller's `progress` */
 

@@ -48,9 +48,12 @@ struct opcode opcode_meaning(uint8_t code)
 
     switch (code >> 5) {
     case SERVICE_RC:
+        return opcode;
     case SERVICE_UC:
+        opcode.unreliable = true;
         return opcode;
     case SERVICE_UD:
+        opcode.unreliable = true;
         opcode.operation =
             opcode.operation == OPERATION_SEND ? OPERATION_DATAGRAM : OPERATION_OTHER;
         opcode.header_bytes += DATAGRAM_BYTES;

@@ -19,6 +19,7 @@ struct opcode {
     uint8_t operation;
     bool first; /* of its message */
     bool last;
+    bool unreliable;      /* its service never resends */
     uint8_t header_bytes; /* between the BTH and the payload */
     uint8_t reth_at;      /* of a WRITE's first packet, from the BTH's end */
 };

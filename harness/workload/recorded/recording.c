@@ -29,6 +29,18 @@ static bool has_frames(const struct merge *merge, struct error *error)
     return merge->counts.kept > 0;
 }
 
+/* A collector's capture also holds a little traffic of its own, which is not what was meant. */
+static bool is_more_than_samples(const struct merge *merge, struct error *error)
+{
+    uint64_t datagrams = merge->counts.skipped[SKIP_SFLOW];
+
+    return datagrams == 0 || datagrams < merge->counts.kept || merge->counts.roce > 0 ||
+           BAD_INPUT(error,
+                     "%s: this is a capture of sFlow samples, which hold too few of the frames to "
+                     "replay; record a mirror of the port, or choose other traffic with --filter",
+                     merge->name);
+}
+
 static bool fits_in_a_run(const struct merge *merge, struct error *error)
 {
     const int64_t day_ns = NS_PER_S * 24 * 60 * 60;
@@ -95,7 +107,8 @@ static void warn_of_other_frames(const struct merge *merge, struct warnings *war
 
 static bool is_replayable(const struct merge *merge, struct error *error)
 {
-    return merge_completed(merge, error) && has_frames(merge, error) && fits_in_a_run(merge, error);
+    return merge_completed(merge, error) && is_more_than_samples(merge, error) &&
+           has_frames(merge, error) && fits_in_a_run(merge, error);
 }
 
 static void write_script(struct draft *draft, const struct traffic *traffic)

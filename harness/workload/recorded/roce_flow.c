@@ -7,6 +7,11 @@
 #define PSN_BITS 24
 /* A gigabyte of packets. A longer jump is a new queue pair with the old one's number. */
 #define JUMP_MAX (1 << 18)
+/* Without acknowledgements to go by, these are taken to be more than a loss or a timeout. */
+#define LOSS_MAX_PACKETS 1024
+#define LOSS_MAX_NS (NS_PER_S / 10)
+#define WINDOW_MAX_PACKETS (1 << 16)
+#define RESTART_MIN_NS NS_PER_S
 /* More messages than this in one gap are more likely another connection than a loss. */
 #define MISSING_MESSAGES_MAX 1024
 
@@ -22,10 +27,61 @@ struct assembly {
     int64_t previous_packets; /* of the last finished message; 0 if it is no guide */
 };
 
-bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting)
+static bool has_several_messages(const struct flow *flow)
 {
-    return llabs(flow_distance(flow, sighting->sequence, PSN_BITS)) > JUMP_MAX &&
-           !flow->highest.request && flow->connection.kind == CONNECTION_QUEUE_PAIR;
+    for (size_t i = 0; i < flow->marks.count; i++)
+        if (flow->marks.items[i].last && flow->marks.items[i].sequence < flow->highest.sequence)
+            return true;
+    return false;
+}
+
+/* For a message that starts after a silence, `distance` from the highest PSN. */
+static bool looks_like_restart(const struct flow *flow, const struct sighting *sighting,
+                               int64_t distance)
+{
+    int64_t silence_ns = sighting->time_ns - flow->last_ns;
+    int64_t before_lowest = flow->lowest.sequence - (flow->highest.sequence + distance);
+    bool new_port = sighting->source_port != flow->last_port;
+
+    if (distance > 0)
+        return flow->connection.kind == CONNECTION_QUEUE_PAIR && !flow->highest.request &&
+               (new_port ||
+                (distance > LOSS_MAX_PACKETS && silence_ns >= LOSS_MAX_NS && flow->highest.last));
+    if (before_lowest > LOSS_MAX_PACKETS)
+        return true;
+    return before_lowest >= 0 && flow->lowest.first && has_several_messages(flow) &&
+           (new_port || silence_ns >= RESTART_MIN_NS);
+}
+
+bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting,
+                       const struct ack_history *acks)
+{
+    const struct connection *connection = &flow->connection;
+    int64_t distance = flow_distance(flow, sighting->sequence, PSN_BITS);
+    bool queue_pair = connection->kind == CONNECTION_QUEUE_PAIR;
+
+    if (llabs(distance) > JUMP_MAX && !flow->highest.request && queue_pair)
+        return true;
+    if (distance == 1 || sighting->time_ns - flow->last_ns < RECONNECT_MIN_NS)
+        return false;
+
+    struct opcode opcode = opcode_meaning(sighting->code);
+    struct psn_break gap = {
+        .source = connection->source,
+        .destination = connection->destination,
+        .highest_psn = (uint32_t)flow->highest.sequence & PSN_MASK,
+        .highest_ns = flow->highest.time_ns,
+        .next_psn = sighting->sequence,
+        .next_ns = sighting->time_ns,
+    };
+
+    if (distance < -WINDOW_MAX_PACKETS || (opcode.unreliable && flow_has_seen(flow, sighting)))
+        return true;
+    /* A READ is answered with its data, and not with acknowledgements. */
+    if (queue_pair && !opcode.unreliable && opcode.operation != OPERATION_REQUEST &&
+        ack_history_has_msns(acks, gap.source, gap.destination))
+        return ack_history_shows_restart(acks, &gap);
+    return opcode.first && looks_like_restart(flow, sighting, distance);
 }
 
 static void note_spacing(struct flow *flow, const struct mark *mark)
@@ -52,6 +108,8 @@ void roce_flow_add(struct flow *flow, const struct sighting *sighting, bool copy
         .request = opcode.operation == OPERATION_REQUEST,
     };
 
+    flow->last_ns = sighting->time_ns;
+    flow->last_port = sighting->source_port;
     if (mark.last || (mark.first && mark.kind == MARK_NEW))
         ARRAY_PUSH(&flow->marks, mark);
     if (mark.kind != MARK_NEW)

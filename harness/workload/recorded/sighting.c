@@ -27,7 +27,9 @@ static uint64_t describe_roce(struct sighting *sighting, const struct dissection
     sighting->payload = (uint16_t)(MAX(packet->length, overhead) - overhead);
     if (declares && dissection_has(packet, declared_at + 4))
         sighting->declared = load_be32(udp + declared_at);
-    return (uint64_t)bth[0] << 48 | (uint64_t)sighting->channel << 24 | sighting->sequence;
+    return hash_pair((uint64_t)bth[0] << 48 | (uint64_t)sighting->channel << 24 |
+                         sighting->sequence,
+                     sighting->source_port);
 }
 
 static uint64_t describe_tcp(struct sighting *sighting, const struct dissection *packet)

@@ -23,6 +23,7 @@ struct sighting {
     uint16_t source_port;
     uint16_t ip_id;
     uint8_t vantage; /* which of the places that saw this pair */
+    uint8_t network; /* which of the VLANs and tunnels that carried this pair */
     uint8_t transport;
     uint8_t code; /* the opcode, or TCP's flags */
     uint8_t traffic_class;
@@ -31,3 +32,9 @@ struct sighting {
 
 /* Fills in what the packet's own headers say. */
 void sighting_describe(struct sighting *sighting, const struct dissection *packet);
+
+/* Of an acknowledgement: whether its AETH refuses. */
+static inline bool sighting_is_nak(const struct sighting *sighting)
+{
+    return sighting->declared != SIGHTING_NO_LENGTH && (sighting->declared >> 29 & 3) != 0;
+}

@@ -27,6 +27,8 @@ static void add_frames(json_t *survey, const struct merge *merge)
     json_object_set_new(survey, "duration_us",
                         json_real((double)(counts->last_ns - counts->first_ns) / NS_PER_US));
     json_object_set_new(survey, "skipped", skipped_json(counts));
+    json_set_count(survey, "dropped_frames", counts->dropped);
+    json_set_count(survey, "joined_fragments", counts->joined_fragments);
     json_set_count(survey, "super_frames", counts->super_frames);
     json_set_count(survey, "segments", counts->segments);
     json_set_count(survey, "roce_frames", counts->roce);
@@ -99,6 +101,10 @@ static void warn_of_surprises(const struct merge *merge, const struct traffic *t
 {
     const struct merge_counts *counts = &merge->counts;
 
+    if (counts->skipped[SKIP_SFLOW] > 0)
+        warnings_add(warnings,
+                     "%s: sFlow samples hold too few of the frames to show a job, and are not read",
+                     merge->name);
     if (counts->roce_in_class_0 > 0)
         warnings_add(warnings,
                      "%s: %s RoCE frames have DSCP 0, which lands in a lossy class; replay with "

@@ -6,15 +6,16 @@
 #include "workload/recorded/opcode.h"
 #include "workload/recorded/transit.h"
 
-#define AETH_KIND_SHIFT 29 /* 0 acknowledges; the others refuse */
-
 /* The merge gives one source's frames after another's, so only one source's flows are open. */
 struct recovery {
     struct traffic *traffic;
     const struct directory *directory;
+    const struct ack_history *acks;
     uint32_t source;
     ARRAY(struct flow) flows;
-    struct map flow_numbers; /* each plus one */
+    /* Each of these holds a flow's number plus one. */
+    struct map flow_numbers;   /* by addresses, channel and network */
+    struct map first_siblings; /* by addresses and channel */
     struct transit transit;
 };
 
@@ -50,7 +51,7 @@ static void finish_flow(struct recovery *recovery, struct flow *flow)
     ARRAY_PUSH(&traffic->connections, *connection);
     free(flow->marks.items);
     free(flow->coverage.holes.items);
-    *flow = (struct flow){0};
+    *flow = (struct flow){.sibling = flow->sibling};
 }
 
 static void finish_source(struct recovery *recovery)
@@ -60,12 +61,14 @@ static void finish_source(struct recovery *recovery)
             finish_flow(recovery, &recovery->flows.items[i]);
     recovery->flows.count = 0;
     map_free(&recovery->flow_numbers);
+    map_free(&recovery->first_siblings);
 }
 
 static struct flow new_flow(const struct address_pair *pair, const struct sighting *sighting,
-                            enum connection_kind kind)
+                            enum connection_kind kind, uint32_t sibling)
 {
     return (struct flow){
+        .sibling = sibling,
         .connection =
             {
                 .source = pair->source,
@@ -80,34 +83,67 @@ static struct flow new_flow(const struct address_pair *pair, const struct sighti
     };
 }
 
-/* A queue pair is not known by its source port, which some NICs change as they go. */
-static struct flow *find_flow(struct recovery *recovery, const struct sighting *sighting,
+/* The number plus one of the flow that has seen a copy's original, or that a frame continues. */
+static uint32_t find_sibling(struct recovery *recovery, uint64_t channel_key,
+                             const struct sighting *sighting, bool copy)
+{
+    const uint64_t *first = map_find(&recovery->first_siblings, channel_key);
+
+    for (uint32_t number = first ? (uint32_t)*first : 0; number != 0;) {
+        struct flow *flow = &recovery->flows.items[number - 1];
+
+        if (copy ? flow_has_seen(flow, sighting) : flow_continues_with(flow, sighting)) {
+            flow->several_networks = true;
+            return number;
+        }
+        number = flow->sibling;
+    }
+    return 0;
+}
+
+/*
+ * Two VLANs or tunnels may hold two connections with the same addresses, or one connection that is
+ * routed or spread between them. A network joins a known flow only if its frames fit that one.
+ * A queue pair is not known by its source port, which some NICs change as they go.
+ */
+static struct flow *find_flow(struct recovery *recovery, const struct sighting *sighting, bool copy,
                               enum connection_kind kind)
 {
     uint64_t port = kind == CONNECTION_TCP ? sighting->source_port : 0;
     uint64_t key = hash_pair(sighting->pair, port << 32 | sighting->channel << 2 | kind) >> 1;
-    uint64_t *number = map_slot(&recovery->flow_numbers, key);
+    uint64_t *number = map_slot(&recovery->flow_numbers, key ^ sighting->network);
 
-    if (*number == 0) {
-        ARRAY_PUSH(&recovery->flows, (struct flow){0});
-        *number = recovery->flows.count;
+    if (*number == 0 || (copy && !flow_has_seen(&recovery->flows.items[*number - 1], sighting))) {
+        uint32_t sibling = find_sibling(recovery, key, sighting, copy);
+
+        *number = sibling ? sibling : *number;
     }
-    return &recovery->flows.items[*number - 1];
+    if (*number == 0 && !copy && (kind != CONNECTION_TCP || sighting->payload > 0)) {
+        uint64_t *first = map_slot(&recovery->first_siblings, key);
+
+        ARRAY_PUSH(&recovery->flows, (struct flow){.sibling = (uint32_t)*first});
+        *first = *number = recovery->flows.count;
+    }
+    return *number ? &recovery->flows.items[*number - 1] : NULL;
 }
 
 static void take_data(struct recovery *recovery, const struct sighting *sighting, bool copy,
                       enum connection_kind kind)
 {
-    struct flow *flow = find_flow(recovery, sighting, kind);
+    struct flow *flow = find_flow(recovery, sighting, copy, kind);
     bool tcp = kind == CONNECTION_TCP;
 
+    if (!flow)
+        return;
     if (!copy && flow->connection.frames > 0 &&
-        (tcp ? tcp_flow_is_over(flow, sighting) : roce_flow_is_over(flow, sighting)))
+        (tcp ? tcp_flow_is_over(flow, sighting)
+             : roce_flow_is_over(flow, sighting, recovery->acks)))
         finish_flow(recovery, flow);
     if ((tcp && sighting->payload == 0) || (copy && flow->connection.frames == 0))
         return;
     if (flow->connection.frames == 0)
-        *flow = new_flow(&recovery->directory->pairs.items[sighting->pair], sighting, kind);
+        *flow = new_flow(&recovery->directory->pairs.items[sighting->pair], sighting, kind,
+                         flow->sibling);
     if (tcp)
         tcp_flow_add(flow, sighting, copy);
     else
@@ -116,7 +152,7 @@ static void take_data(struct recovery *recovery, const struct sighting *sighting
 
 static void take_ack(struct recovery *recovery, const struct sighting *sighting)
 {
-    if (sighting->declared != SIGHTING_NO_LENGTH && (sighting->declared >> AETH_KIND_SHIFT & 3))
+    if (sighting_is_nak(sighting))
         recovery->traffic->naks++;
     else
         transit_note_ack(&recovery->transit, &recovery->directory->pairs.items[sighting->pair],
@@ -149,7 +185,8 @@ static void take_tcp(struct recovery *recovery, const struct sighting *sighting,
 
 bool traffic_recover(struct traffic *traffic, struct merge *merge, struct error *error)
 {
-    struct recovery recovery = {.traffic = traffic, .directory = &merge->directory};
+    struct recovery recovery = {
+        .traffic = traffic, .directory = &merge->directory, .acks = &merge->acks};
     struct sighting sighting;
     bool copy;
 

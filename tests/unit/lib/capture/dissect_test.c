@@ -7,8 +7,11 @@
 
 #define MACS "020000000002 020000000001"
 /* Outer headers whose length is left as zero, which stands for the rest of the frame. */
-#define OUTER_GRE MACS "0800 45000000 00000000 402f0000 c0000201 c0000202"
-#define OUTER_UDP MACS "0800 45000000 00000000 40110000 c0000201 c0000202"
+#define OUTER_IP(protocol) MACS "0800 45000000 00000000 40" protocol "0000 c0000201 c0000202"
+#define OUTER_GRE OUTER_IP("2f")
+#define OUTER_UDP OUTER_IP("11")
+#define ADDRESS6 "fd000000 00000000 00000000 00000001"
+#define OUTER_SRV6 MACS "86dd 60000000 00002b40" ADDRESS6 ADDRESS6 "8f020400 00000000" ADDRESS6
 
 static const struct test_roce small_send = {.from = 1, .to = 2, .opcode = 4, .payload = 64};
 
@@ -60,6 +63,27 @@ static const struct {
     {DLT_EN10MB, OUTER_GRE "000022eb 20000001 00000000 00000001 0000000000000000" MACS "0800"},
     {DLT_EN10MB, OUTER_GRE "20006558 00000009" MACS "0800"},
     {DLT_EN10MB, OUTER_UDP "c00012b5 00000000 08000000 00006400" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "00008949 0000000000000000 0000000000000000 000000000000" MACS "0800"},
+    {DLT_EN10MB, OUTER_GRE "20008909 00000028 0800 0101 0001 0000"},
+    {DLT_EN10MB, OUTER_GRE "00008847 00064140"},
+    {DLT_EN10MB, OUTER_UDP "c00017c1 00000000 02006558 00000500 0102030100000000" MACS "0800"},
+    {DLT_EN10MB, OUTER_UDP "c00012b6 00000000 0c000001 00006400"},
+    {DLT_EN10MB, OUTER_UDP "c0001292 00000000 00000800"},
+    {DLT_EN10MB, OUTER_UDP "c00019eb 00000000 00064140"},
+    {DLT_EN10MB, OUTER_UDP "c0009090 00000000 01000001 00 2902abcd 01" MACS "0800"},
+    {DLT_EN10MB, OUTER_IP("04")},
+    {DLT_EN10MB, OUTER_IP("61") "3000" MACS "0800"},
+    {DLT_EN10MB, OUTER_IP("89") "00064140"},
+    {DLT_EN10MB, OUTER_SRV6 MACS "0800"},
+    {DLT_EN10MB, MACS "8847 00064040 000c8140"},
+    {DLT_EN10MB, MACS "8847 00064140 00000000" MACS "0800"},
+    {DLT_EN10MB, MACS "8847 00064140" MACS "0800"},
+    {DLT_EN10MB, MACS "88e7 00000064" MACS "0800"},
+    {DLT_EN10MB, MACS "8926 00000005 0800"},
+    {DLT_EN10MB, MACS "893f 000000050000 0800"},
+    {DLT_EN10MB, MACS "8909 0101 0001 0000 0800"},
+    {DLT_EN10MB, MACS "d28b 0001 0110 5ceeed7c 1ac227a3 0800"},
+    {DLT_EN10MB, MACS "d28b 0001 0021 ed95 35464208 0800"},
 };
 
 static void every_link_and_tunnel_gives_the_plain_frame_without_its_fcs(void **state)
@@ -138,7 +162,7 @@ static void what_cannot_be_routed_is_skipped_by_name(void **state)
         const char *reason;
     } changes[] = {
         {12, 0x0806, "arp"},     {12, 0x88cc, "lldp"},      {12, 0x8808, "pause"},
-        {12, 0x8915, "roce_v1"}, {12, 0x8847, "not_ip"},    {30, 0xe000, "multicast"},
+        {12, 0x8915, "roce_v1"}, {12, 0x88f7, "not_ip"},    {30, 0xe000, "multicast"},
         {32, 0x0001, "to_self"}, {14, 0x4400, "malformed"}, {16, 0x1000, "malformed"},
     };
     struct dissection packet;
