@@ -30,6 +30,13 @@ static void set_timer(struct fabric_switch *sw, time_ps now)
 void script_start(struct fabric_switch *sw, const struct switch_tables *tables, time_ps now)
 {
     sw->script = (struct script){.tables = tables};
+    /* A link loses frames only for as long as the program that says so runs. */
+    for (uint32_t number = 0; number < sw->view.port_count; number++) {
+        struct switch_port *port = &sw->ports[number];
+
+        port->fault.loss_in = port->fault.loss_out = 0;
+        port_note_watch(sw, port);
+    }
     set_timer(sw, now);
 }
 

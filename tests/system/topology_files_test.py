@@ -1,7 +1,8 @@
-"""Other tools' topology files: what runs, what is named as left out, and what is refused."""
+"""Other tools' topology files: what runs, is left out or is refused; and links that lose frames."""
 import json
 
 from kit import NO_CC, Case, main, send, wire_us
+from lab_kit import LabCase
 
 TWO_LEAVES = ["0 4 100Gbps 1us 0", "1 4 100Gbps 1us 0", "2 5 100Gbps 1us 0", "3 5 100Gbps 1us 0"]
 TRUNK = "4 5 100Gbps 1us 0"
@@ -122,6 +123,20 @@ class Loss(FileCase):
         share, run = self.share_lost(self.graph(events=[event]))
         self.assertBetween(share, 0.04, 0.06)
         self.assertEqual(run["events"][0]["packets_lost"], 0)
+
+
+class LossInALab(LabCase):
+    def test_a_link_loses_frames_until_another_scenario_is_applied(self):
+        def fabric(loss):
+            return {"topology": "graph", "link": {"rate": "1Gbps"},
+                    "nodes": {"hosts": 3, "switches": ["left", "right"]},
+                    "links": [["host0-1", "left"], ["host2", "right"],
+                              {"between": ["left", "right"], "loss": loss}]}
+        lab = self.lab(fabric("100%"))
+        lab.ping("host0", "host1")
+        self.assertFalse(lab.reaches("host0", "host2"))
+        lab.do("apply", self.scenario(fabric("0%")))
+        lab.ping("host0", "host2")
 
 
 if __name__ == "__main__":

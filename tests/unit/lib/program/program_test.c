@@ -114,6 +114,7 @@ static void a_bad_program_is_refused_by_field(void **state)
          "4}]",
          "no port 4"},
         {"'rules': [{'port': 0}]", "\"source\" is missing"},
+        {"'updates': [{'at_ps': 1, 'restored': 1}]", "names no earlier update"},
         {"'ports': []", "from 1 to"},
         {"'ports': [{}]", "needs a device"},
         {"'ports': [{'device': 'a', 'rate_bps': 0}]", "ports[0]: rate_bps"},
