@@ -157,6 +157,37 @@ static bool read_failures(struct fat_tree *tree, const struct workload_spec *ent
     return good;
 }
 
+/* A core that has lost all its links goes too, since no path would reach it. */
+static void copy_working_part(struct graph_spec *working, const struct fat_tree *tree)
+{
+    const struct graph_spec *graph = tree->graph;
+    bool *has_link = memory_zeroed(tree->node_count, sizeof(*has_link));
+    uint32_t *new_ids = memory_zeroed(tree->node_count, sizeof(*new_ids));
+
+    *working = *graph;
+    memset(&working->switches, 0, sizeof(working->switches));
+    memset(&working->links, 0, sizeof(working->links));
+    for (size_t i = 0; i < 2 * graph->links.count; i++)
+        has_link[graph->links.items[i / 2].ends[i % 2]] |= !tree->is_failed[i / 2];
+    for (uint32_t node = 0, kept = 0; node < tree->node_count; node++) {
+        if (tree->tiers[node] == CORE && !has_link[node])
+            continue;
+        new_ids[node] = kept++;
+        if (node >= graph->host_count)
+            ARRAY_PUSH(&working->switches, graph->switches.items[node - graph->host_count]);
+    }
+    for (size_t i = 0; i < graph->links.count; i++) {
+        struct graph_link cable = graph->links.items[i];
+
+        cable.ends[0] = new_ids[cable.ends[0]];
+        cable.ends[1] = new_ids[cable.ends[1]];
+        if (!tree->is_failed[i])
+            ARRAY_PUSH(&working->links, cable);
+    }
+    free(has_link);
+    free(new_ids);
+}
+
 bool graph_without_failed_links(struct graph_spec *working, const struct graph_spec *graph,
                                 const struct scenario *scenario, struct error *error)
 {
@@ -169,11 +200,7 @@ bool graph_without_failed_links(struct graph_spec *working, const struct graph_s
     for (size_t i = 0; good && has_core && i < scenario->workloads.count; i++)
         if (strcmp(scenario->workloads.items[i].kind, "file") == 0)
             good = read_failures(&tree, &scenario->workloads.items[i], error);
-    *working = *graph;
-    memset(&working->links, 0, sizeof(working->links));
-    for (size_t i = 0; i < graph->links.count; i++)
-        if (!tree.is_failed[i])
-            ARRAY_PUSH(&working->links, graph->links.items[i]);
+    copy_working_part(working, &tree);
     free(tree.tiers);
     free(tree.is_failed);
     return good;

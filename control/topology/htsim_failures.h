@@ -13,7 +13,7 @@ bool htsim_starts_matrix(const struct words *words);
 
 /*
  * Makes `working` the graph less the links that the scenario's workload files list as failed, if it
- * has three tiers. The caller frees its links, also after an error; the rest is lent.
+ * has three tiers. The caller frees its two arrays, also after an error; the rest is lent.
  */
 bool graph_without_failed_links(struct graph_spec *working, const struct graph_spec *graph,
                                 const struct scenario *scenario, struct error *error);

@@ -233,6 +233,7 @@ struct topology *topology_from_graph(const struct scenario *scenario,
     else if (is_read && failed_links)
         error_set(error, ERROR_BAD_INPUT, "%s, without the links that the workload lists as failed",
                   error->message);
+    free(working.switches.items);
     free(working.links.items);
     return topology;
 }

@@ -152,6 +152,11 @@ class HtsimFailures(Files):
             self.assertEqual(run["packets"]["dropped"], 0)
             self.assertBetween(run["completion_us"] - 4 * wire_us(100000, gbps=100), 6, 16)
 
+    def test_a_core_may_lose_all_its_links(self):
+        run = self.play(self.matrix((0, 0), (2, 0), (4, 0), (6, 0)), fabric=self.fabric())
+        self.assertEqual(len({a for a, _ in run.link_bytes() if a.startswith("core")}), 3)
+        self.assertEqual(run["messages"]["bytes"], 400000)
+
     def test_what_cannot_fail_is_refused(self):
         for text, cause in ((self.matrix((8, 0)), ":7: switch_id"),
                             (self.matrix((0, 2)), ":7: link_id"),
