@@ -1,8 +1,8 @@
 """Linux's own programs across a lab."""
 import os
 import re
-import struct
 import signal
+import struct
 import subprocess
 
 from kit import BIN, RAILFAB, clos, main

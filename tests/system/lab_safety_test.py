@@ -166,8 +166,14 @@ class MetricsServer(LabCase):
         self.serve(descriptors=100)
         for request in REQUEST, b"GET /metrics HTTP/1.0\r\nConnection: keep-alive\r\n\r\n":
             self.assertEqual(self.scrape(request * 3).count("200 OK"), 1)
-        with self.assertRaises(ConnectionError):
-            self.connect().sendall(REQUEST * 2_000_000)
+
+    def test_a_client_that_floods_is_dropped(self):
+        self.serve(descriptors=100)
+        chunked = b"GET /metrics HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        for flood in REQUEST * 2_000_000, chunked + b"1" * 80_000_000:
+            with self.assertRaises(ConnectionError):
+                self.connect().sendall(flood)
+        self.assertIn("200 OK", self.scrape())
 
 
 if __name__ == "__main__":

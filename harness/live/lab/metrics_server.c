@@ -85,13 +85,24 @@ static ino_t inode_of(int fd)
     return fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
+/* A read watermark would not do: libevent 2.1 spins when a line does not end below the mark. */
+static void drop_if_flooded(struct evbuffer *input, const struct evbuffer_cb_info *change,
+                            void *connection)
+{
+    if (change->n_added == 0 || evbuffer_get_length(input) <= (size_t)2 * REQUEST_MAX_BYTES)
+        return;
+    bufferevent_disable(connection, EV_READ);
+    bufferevent_trigger_event(connection, BEV_EVENT_READING | BEV_EVENT_ERROR,
+                              BEV_TRIG_DEFER_CALLBACKS);
+}
+
 /* The connection has no descriptor yet. No other is accepted until admit() has counted it. */
 static struct bufferevent *on_accept(struct event_base *base, void *argument)
 {
     struct metrics_server *server = argument;
 
-    server->newcomer = memory_checked(bufferevent_socket_new(base, -1, 0));
-    bufferevent_setwatermark(server->newcomer, EV_READ, 0, (size_t)2 * REQUEST_MAX_BYTES);
+    server->newcomer = memory_checked(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
+    evbuffer_add_cb(bufferevent_get_input(server->newcomer), drop_if_flooded, server->newcomer);
     /* libevent frees it at once if it cannot set the connection up. */
     bufferevent_incref(server->newcomer);
     evconnlistener_disable(server->listener);
