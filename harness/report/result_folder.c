@@ -102,6 +102,22 @@ static bool check_contents(const char *path, json_t *names, json_t **manifest, s
     return true;
 }
 
+static bool is_locked(const char *path)
+{
+    int fd = open(join(path, WORK_NAME "/lock").text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+    if (fd >= 0)
+        close(fd);
+    return locked;
+}
+
+static void refuse_as_busy(const char *path, struct error *error)
+{
+    error_set(error, ERROR_BAD_INPUT,
+              "-o %s: another railfab is writing there; wait for it, or name a new folder", path);
+}
+
 /* The caller frees the manifest, whether or not this succeeds. */
 static bool check(const char *path, json_t **manifest, struct error *error)
 {
@@ -112,7 +128,9 @@ static bool check(const char *path, json_t **manifest, struct error *error)
     bool good = names && check_contents(path, names, manifest, error);
 
     json_decref(names);
-    if (!good)
+    if (!good && is_locked(path))
+        refuse_as_busy(path, error);
+    else if (!good)
         error_set(error, ERROR_BAD_INPUT,
                   "-o %s: %s; move your own files away, or name a new folder", path,
                   error->message);
@@ -207,9 +225,7 @@ static bool make_and_lock(struct result_folder *folder, const char *path, const 
     bool locked = folder->path && lock(folder);
 
     if (!locked && errno == EWOULDBLOCK)
-        error_set(error, ERROR_BAD_INPUT,
-                  "-o %s: another railfab is writing there; wait for it, or name a new folder",
-                  path);
+        refuse_as_busy(path, error);
     else if (!locked)
         error_set(error, ERROR_BAD_INPUT, "-o %s: cannot write there: %s", path, strerror(errno));
     free(copy);
@@ -284,21 +300,19 @@ static json_t *find_replaceable(const struct result_folder *folder, const json_t
     return NULL;
 }
 
-/* Removes runs/N, and then runs, if the file was the last in them. */
-static void remove_empty_parents(const char *folder, const char *name)
+/* Removes each runs/N that is empty, and then runs if that is. */
+static void remove_empty_runs(const char *folder)
 {
-    struct joined_path path = join(folder, name);
+    struct joined_path runs = join(folder, "runs");
+    struct folder_entries entries;
+    struct error ignored;
 
-    for (const char *at = strchr(name, '/'); at && *path.text; at = strchr(at + 1, '/')) {
-        *strrchr(path.text, '/') = '\0';
-        rmdir(path.text);
-    }
-}
-
-static void remove_emptied_folders(const char *folder, json_t *files)
-{
-    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
-        remove_empty_parents(folder, json_object_iter_key(at));
+    folder_list(&entries, runs.text, &ignored);
+    for (size_t i = 0; i < entries.all.count; i++)
+        if (fnmatch("+([0-9])", entries.all.items[i].name, FNM_EXTMATCH) == 0)
+            rmdir(join(runs.text, entries.all.items[i].name).text);
+    folder_entries_free(&entries);
+    rmdir(runs.text);
 }
 
 /* All that needs room on the disk is done before the earlier result is touched. */
@@ -329,13 +343,26 @@ static bool move_in(const struct result_folder *folder, const char *from, const 
            FAILED(error, "cannot write %s/%s: %s", folder->path, to, strerror(errno));
 }
 
-/* result.json goes first and comes last, so a folder that has one has the whole of its result. */
-static void remove_files(const char *folder, json_t *files)
+/* Freeing a file's blocks can be slow, so that is left until the staging folder is removed. */
+static void move_out(const struct result_folder *folder, const char *name, size_t number)
 {
+    struct joined_path path = join(folder->path, name);
+    char *aside = text_format("%s/old-%zu", folder->staging, number);
+
+    if (rename(path.text, aside) != 0)
+        unlink(path.text);
+    free(aside);
+}
+
+/* result.json goes first and comes last, so a folder that has one has the whole of its result. */
+static void remove_files(const struct result_folder *folder, json_t *files)
+{
+    size_t count = 0;
+
     if (json_object_get(files, "result.json"))
-        unlink(join(folder, "result.json").text);
+        move_out(folder, "result.json", count++);
     for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
-        unlink(join(folder, json_object_iter_key(at)).text);
+        move_out(folder, json_object_iter_key(at), count++);
 }
 
 static bool exchange_files(const struct result_folder *folder, json_t *old_files, json_t *files,
@@ -343,16 +370,17 @@ static bool exchange_files(const struct result_folder *folder, json_t *old_files
 {
     if (!move_in(folder, FIRST_MANIFEST, MANIFEST_NAME, error))
         return false;
-    remove_files(folder->path, old_files);
+    remove_files(folder, old_files);
     for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at)) {
         const char *name = json_object_iter_key(at);
 
         if (strcmp(name, "result.json") != 0 && !move_in(folder, name, name, error))
             return false;
     }
-    remove_emptied_folders(folder->path, old_files);
-    return move_in(folder, "result.json", "result.json", error) &&
-           move_in(folder, LAST_MANIFEST, MANIFEST_NAME, error);
+    if (!move_in(folder, "result.json", "result.json", error))
+        return false;
+    remove_empty_runs(folder->path);
+    return move_in(folder, LAST_MANIFEST, MANIFEST_NAME, error);
 }
 
 static json_t *manifest_new(const char *state, json_t *inputs, json_t *files, json_t *replaced)
@@ -382,7 +410,7 @@ bool result_folder_commit(struct result_folder *folder, const char *state, json_
                      exchange_files(folder, old_files, files, error);
 
     if (!committed)
-        remove_emptied_folders(folder->path, files);
+        remove_empty_runs(folder->path);
     json_decref(folder->manifest);
     folder->manifest = json_incref(committed ? last : first);
     json_decref(last);
@@ -399,8 +427,8 @@ void result_folder_discard(struct result_folder *folder)
 
     if (!files)
         return;
-    remove_files(folder->path, files);
-    remove_emptied_folders(folder->path, files);
+    remove_files(folder, files);
+    remove_empty_runs(folder->path);
     unlink(join(folder->path, MANIFEST_NAME).text);
     folder->made_levels = 1;
     json_decref(files);

@@ -1,4 +1,4 @@
-"""-o replaces only what railfab wrote and nobody changed, and keeps the permissions that it finds."""
+"""-o replaces only what railfab wrote and nobody changed, and keeps permissions."""
 import errno
 import json
 import os
@@ -43,8 +43,8 @@ class FolderCase(Case):
 
 class Manifest(FolderCase):
     def test_a_file_that_was_added_or_edited_is_named_and_kept(self):
-        for name in ("runs/1/filtered.pcap", "runs/2024/customer.pcap", "hosts.csv", "scenario.yaml", "report.html",
-                     "runs/1/links.csv", "manifest.json"):
+        for name in ("runs/1/filtered.pcap", "runs/2024/customer.pcap", "hosts.csv",
+                     "scenario.yaml", "report.html", "runs/1/links.csv", "manifest.json"):
             out = self.one(*self.command).out
             append(out / name, "# mine\n")
             self.assertRefused(out, name)
@@ -63,8 +63,18 @@ class Manifest(FolderCase):
             (out / name).symlink_to(elsewhere)
             self.assertRefused(out, name)
 
+    def test_a_replacement_that_was_killed_half_way_is_cleared_up(self):
+        out = self.runs(*self.command, "--seeds", 3)[0].out
+        manifest = json.loads((out / "manifest.json").read_text())
+        manifest.update(state="partial", replaced=manifest["files"], files={})
+        (out / "manifest.json").write_text(json.dumps(manifest))
+        for path in out / "result.json", *out.glob("runs/3/*"):
+            path.unlink()
+        self.assertReplaced(out)
+
     def test_a_copy_is_replaced_and_the_notes_beside_it_stay(self):
-        out = shutil.copytree(self.runs(*self.command, "--seeds", 3)[0].out, self.fresh("copy"), copy_function=shutil.copy)
+        original = self.runs(*self.command, "--seeds", 3)[0].out
+        out = shutil.copytree(original, self.fresh("copy"), copy_function=shutil.copy)
         append(out / "notes.txt", "mine")
         self.assertReplaced(out, "notes.txt")
         self.assertEqual((out / "notes.txt").read_text(), "mine")
@@ -74,7 +84,7 @@ class WithoutManifest(FolderCase):
     START = 1_700_000_000
 
     def old_result(self):
-        """A result of 0.1.0, with its files' times in the order in which that release wrote them."""
+        """A result of 0.1.0, with its files' times in the order in which they were written."""
         out = shutil.copytree(OLD_RESULT, self.fresh("out"))
         for path in out.rglob("*"):
             self.touch(path, 5)
@@ -92,7 +102,8 @@ class WithoutManifest(FolderCase):
         self.assertReplaced(out)
 
     def test_a_file_from_before_or_after_the_run_is_kept(self):
-        for name in "scenario.yaml", "result.json", "report.html", "runs/1/links.csv", "runs/1/host1.pcap":
+        for name in ("scenario.yaml", "result.json", "report.html", "runs/1/links.csv",
+                     "runs/1/host1.pcap"):
             out = self.old_result()
             append(out / name, "\n")
             self.assertRefused(out, name)
@@ -100,7 +111,8 @@ class WithoutManifest(FolderCase):
         self.assertRefused(out, "host1.pcap")
 
     def test_a_file_that_the_run_cannot_have_written_is_kept_whatever_its_time(self):
-        for name in "runs/1/filtered.pcap", "runs/2024/links.csv", "hosts.csv", "runs/1/scenario.yaml":
+        for name in ("runs/1/filtered.pcap", "runs/2024/links.csv", "hosts.csv",
+                     "runs/1/scenario.yaml"):
             out = self.old_result()
             append(out / name, "# mine\n")
             self.touch(out / name, 5)
@@ -119,7 +131,8 @@ class WithoutManifest(FolderCase):
 class Permissions(FolderCase):
     def test_folders_and_files_keep_their_mode_owner_and_group(self):
         out = self.one(*self.command).out
-        modes = {".": 0o2750, "runs": 0o700, "runs/1/links.csv": 0o640, "result.json": 0o600, "manifest.json": 0o600}
+        modes = {".": 0o2750, "runs": 0o700, "runs/1/links.csv": 0o640, "result.json": 0o600,
+                 "manifest.json": 0o600}
         owner = (NOBODY, NOBODY) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
         for name, mode in modes.items():
             os.chown(out / name, *owner)
@@ -127,7 +140,8 @@ class Permissions(FolderCase):
         self.assertReplaced(out)
         for name, mode in modes.items():
             status = (out / name).stat()
-            self.assertEqual((name, status.st_mode & 0o7777, status.st_uid, status.st_gid), (name, mode, *owner))
+            self.assertEqual((name, status.st_mode & 0o7777, status.st_uid, status.st_gid),
+                             (name, mode, *owner))
 
     def test_acls_stay(self):
         out = self.one(*self.command).out
@@ -139,7 +153,8 @@ class Permissions(FolderCase):
                     raise
                 self.skipTest("this file system has no ACLs")
         self.assertReplaced(out)
-        self.assertEqual([os.getxattr(path, "system.posix_acl_access") for path in (out, out / "result.json")], [ACL] * 2)
+        for path in out, out / "result.json":
+            self.assertEqual(os.getxattr(path, "system.posix_acl_access"), ACL)
 
     def test_a_link_to_the_folder_and_the_working_folder_will_do(self):
         out, link = self.one(*self.command).out, self.fresh("link")
@@ -153,9 +168,12 @@ class Permissions(FolderCase):
     def test_a_mount_point_will_do_and_a_failed_gate_is_copied_out_of_it(self):
         disk = self.fresh("disk")
         disk.mkdir()
-        script = 'mount -t tmpfs none "$0" && "$@" -o "$0" && "$@" -o "$0" --baseline "$0" --set fabric.link.rate=1Gbps'
-        self.call("--mount", *AS_ROOT, "sh", "-c", script, disk, RAILFAB, *self.command, program="unshare", status=3)
-        self.assertIn("host0,host1,100000,", (disk.with_name("disk.failed") / "runs/1/messages.csv").read_text())
+        script = ('mount -t tmpfs none "$0" && "$@" -o "$0" && '
+                  '"$@" -o "$0" --baseline "$0" --set fabric.link.rate=1Gbps')
+        self.call("--mount", *AS_ROOT, "sh", "-c", script, disk, RAILFAB, *self.command,
+                  program="unshare", status=3)
+        messages = disk.with_name("disk.failed") / "runs/1/messages.csv"
+        self.assertIn("host0,host1,100000,", messages.read_text())
 
 
 class Gate(FolderCase):
@@ -163,15 +181,18 @@ class Gate(FolderCase):
         out, link = self.one(*self.command).out, self.fresh("link")
         link.symlink_to(out)
         before = snapshot(out)
-        for baseline, folder in (out, out), (out / "result.json", f"{out}/"), (link, out), (out / "runs/..", link):
+        for baseline, folder in ((out, out), (out / "result.json", f"{out}/"), (link, out),
+                                 (out / "runs/..", link)):
             for setting, status in ("fabric.link.rate=100Gbps", 3), ("time_limit=1us", 1):
-                self.call(*self.command, "--set", setting, "--baseline", baseline, "-o", folder, status=status)
+                self.call(*self.command, "--set", setting, "--baseline", baseline, "-o", folder,
+                          status=status)
                 self.assertEqual(snapshot(out), before)
         self.assertEqual(sorted(os.listdir(out.parent)), ["out", "out.failed"])
 
     def test_a_run_that_passes_becomes_the_baseline(self):
         out = self.one(*self.command).out
-        result = self.ask(*self.command, "--set", "fabric.link.rate=800Gbps", "--baseline", out, "-o", out)
+        result = self.ask(*self.command, "--set", "fabric.link.rate=800Gbps",
+                          "--baseline", out, "-o", out)
         self.assertEqual(json.loads((out / "result.json").read_text()), result)
         self.call(*self.command, "--baseline", out, status=3)
 

@@ -6,7 +6,7 @@ import resource
 import signal
 import subprocess
 
-from kit import PCAPS, RAILFAB, Case, clos, main, send
+from kit import PCAPS, RAILFAB, SANITIZED, Case, clos, main, send
 from lab_kit import wait_for
 from split_kit import everything_in
 
@@ -20,7 +20,12 @@ def no_room_for_the_report():
 
 
 def snapshot(folder):
-    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes()
+            for path in folder.rglob("*")}
+
+
+def result_in(folder):
+    return {name: data for name, data in snapshot(folder).items() if WORK not in name}
 
 
 class SweepCase(Case):
@@ -28,7 +33,8 @@ class SweepCase(Case):
     def stopped(self, out, *arguments):
         """The command, held by SIGSTOP once its second run has finished."""
         command = [RAILFAB, *map(str, arguments), "--threads", "1", "-o", out]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                              text=True) as process:
             try:
                 wait_for(lambda: list(out.glob(f"{WORK}/*/3")), "the third run to begin")
                 process.send_signal(signal.SIGSTOP)
@@ -39,7 +45,8 @@ class SweepCase(Case):
 
     def sweep(self):
         """Two quick runs, and one that lasts long enough to be stopped."""
-        return "run", self.scenario(clos(2, 2, 1), send(0, 3, 1)), "--sweep", "workload.0.size=1KB,2KB,3GB"
+        sizes = f"workload.0.size=1KB,2KB,{'400MB' if SANITIZED else '3GB'}"
+        return "run", self.scenario(clos(2, 2, 1), send(0, 3, 1)), "--sweep", sizes
 
     def go_on(self, process):
         process.send_signal(signal.SIGCONT)
@@ -49,6 +56,9 @@ class SweepCase(Case):
 
 
 class Resume(SweepCase):
+    def small(self):
+        return self.scenario(clos(2, 2, 1), send(0, 3, "9KB"))
+
     def unfinished(self, *arguments, **how):
         """A folder in which every run has finished, and the result could not be written."""
         out = self.fresh("out")
@@ -79,11 +89,11 @@ class Resume(SweepCase):
             with self.stopped(out, *arguments) as process:
                 process.send_signal(number)
                 self.go_on(process)
-            self.assertEqual({name: data for name, data in snapshot(out).items() if WORK not in name}, before)
+            self.assertEqual(result_in(out), before)
             self.assertResumes(out, arguments, 2, whole)
 
     def test_a_half_written_run_is_done_again(self):
-        arguments = "run", self.scenario(clos(2, 2, 1), send(0, 3, "9KB")), "--seeds", 5, "--threads", 2
+        arguments = "run", self.small(), "--seeds", 5, "--threads", 2
         out = self.unfinished(*arguments)
         (saved,) = out.glob(f"{WORK}/sweep-*")
         os.truncate(saved / "finished/1.json", 100)
@@ -96,8 +106,8 @@ class Resume(SweepCase):
         path = self.scenario(clos(2, 2, 1), {"kind": "file", "path": str(flows)})
         arguments = "run", path, "--seeds", 2
         out = self.unfinished(*arguments)
-        for more in ("--seeds", 3), ("--seed", 2), ("--policy", "flowlet"), ("--capture", "host3"), ("--live",):
-            self.assertRefused(out, (*arguments, *more), "an option")
+        for more in "--seeds=3", "--seed=2", "--policy=flowlet", "--capture=host3", "--live":
+            self.assertRefused(out, (*arguments, more), "an option")
         self.assertRefused(out, (*arguments, "--set", "nic.mtu=1024"), "the scenario or a --set")
         flows.write_text(FLOWS % 2000)
         self.assertRefused(out, arguments, "a file that the scenario names")
@@ -121,17 +131,18 @@ class Resume(SweepCase):
             with open(PCAPS / "softroce-allreduce-4.pcap.zst", "rb") as capture:
                 out = self.one(*arguments, stdin=capture).out
                 capture.seek(0)
-                self.assertEqual(self.ask(*arguments, "-o", out, "--resume", stdin=capture)["resumed_runs"], 1)
+                result = self.ask(*arguments, "-o", out, "--resume", stdin=capture)
+            self.assertEqual(result["resumed_runs"], 1)
 
     def test_a_new_folder_has_nothing_to_resume_and_a_finished_one_has_everything(self):
-        arguments, out = ("run", self.scenario(clos(2, 2, 1), send(0, 3, "9KB")), "--seeds", 3), self.fresh("out")
+        arguments, out = ("run", self.small(), "--seeds", 3), self.fresh("out")
         self.assertResumes(out, arguments, 0)
         self.assertResumes(out, arguments, 3)
         self.assertRefused(out, (*arguments, "--seed", 7), "an option")
         self.assertIn("needs -o", self.refusal(*arguments, "--resume"))
 
     def test_a_command_that_is_refused_costs_no_finished_run(self):
-        arguments = "run", self.scenario(clos(2, 2, 1), send(0, 3, "9KB")), "--seeds", 2
+        arguments = "run", self.small(), "--seeds", 2
         out = self.unfinished(*arguments)
         self.refusal("run", self.scenario(clos(2, 2, 1), send(0, 99, 1)), "-o", out)
         self.assertResumes(out, arguments, 2)
@@ -154,7 +165,7 @@ class Meanwhile(SweepCase):
         out.chmod(0o700)
         with self.stopped(out, *arguments) as process:
             (out / "scenario.yaml").write_text("mine")
-            before = {name: data for name, data in snapshot(out).items() if WORK not in name}
+            before = result_in(out)
             status, complaints = self.go_on(process)
         self.assertEqual((status, snapshot(out)), (0, before))
         beside = out.with_name("out.new")

@@ -12,7 +12,8 @@ class Warnings(Case):
     def kept(self, *arguments):
         """The runs and the printed warnings, which the result and its report must also list."""
         runs = self.runs(*arguments)
-        printed = [line.removeprefix(PREFIX) for line in runs[0].stderr.splitlines() if line.startswith(PREFIX)]
+        printed = [line.removeprefix(PREFIX) for line in runs[0].stderr.splitlines()
+                   if line.startswith(PREFIX)]
         self.assertEqual(json.loads((runs[0].out / "result.json").read_text())["warnings"], printed)
         self.assertEqual(data_of(runs[0])["overview"]["warnings"], printed)
         return runs, printed
@@ -21,7 +22,8 @@ class Warnings(Case):
         return self.write(name, (PCAPS / "edge/ecn-codepoints.pcap").read_bytes()[:-5])
 
     def test_a_cut_capture_is_named_once_on_the_terminal_and_in_every_run(self):
-        runs, printed = self.kept("replay", self.cut_capture("cut.pcap"), "--seeds", 2, "--policy", "ecmp,flowlet")
+        capture = self.cut_capture("cut.pcap")
+        runs, printed = self.kept("replay", capture, "--seeds", 2, "--policy", "ecmp,flowlet")
         (warning,) = [line for line in printed if "cut.pcap" in line]
         self.assertEqual([run["warnings"].count(warning) for run in runs], [1] * 4)
 
