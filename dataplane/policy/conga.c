@@ -55,6 +55,7 @@ struct conga {
 struct outlook {
     const struct leaf *leaf; /* NULL if nothing can be known */
     int64_t now_ps;
+    struct flowlet_table *flowlets;
 };
 
 static void *init(struct railfab_switch *sw, int64_t now_ps)
@@ -130,27 +131,33 @@ static void ask_if_due(const struct conga *conga, struct railfab_switch *sw, str
 
 /* The greater of the member's own load and what lies beyond it; below that, its own for a tie. */
 static uint64_t congestion_of(const struct outlook *outlook, const struct railfab_switch *sw,
-                              const struct railfab_member *member, uint8_t priority)
+                              const struct railfab_member *member, uint8_t priority,
+                              uint64_t expected)
 {
     const struct news *news = outlook->leaf ? &outlook->leaf->beyond[member->port] : NULL;
     uint64_t far = news && outlook->now_ps < news->stale_at_ps ? news->level : 0;
     uint64_t near = railfab_load(sw, member, priority);
+    uint64_t level = (far > near ? far : near) + expected;
 
-    near = near < NO_WAY ? near : NO_WAY - 1;
-    return (far > near ? far : near) << 32 | near;
+    return (level < NO_WAY ? level : NO_WAY) << 32 | (near < NO_WAY ? near : NO_WAY - 1);
 }
 
-static uint32_t least_congested(void *outlook, struct railfab_switch *sw,
+static uint32_t least_congested(void *context, struct railfab_switch *sw,
                                 const struct railfab_packet *packet,
-                                const struct railfab_group *group)
+                                const struct railfab_group *group, int64_t now_ps)
 {
+    const struct outlook *outlook = context;
     uint32_t first = sw->random(sw, group->count);
     uint32_t chosen = first;
     uint64_t least = UINT64_MAX;
 
+    flowlet_table_expect(outlook->flowlets, sw, now_ps);
     for (uint32_t step = 0; step < group->count; step++) {
         uint32_t member = (first + step) % group->count;
-        uint64_t congestion = congestion_of(outlook, sw, &group->members[member], packet->priority);
+        /* New flowlets will load the far links too, and no news has told of that yet. */
+        uint64_t congestion =
+            congestion_of(outlook, sw, &group->members[member], packet->priority,
+                          flowlet_expected_load(outlook->flowlets, &group->members[member]));
 
         chosen = congestion < least ? member : chosen;
         least = congestion < least ? congestion : least;
@@ -167,7 +174,7 @@ static uint32_t choose(void *state, struct railfab_switch *sw, const struct rail
 
     ask_if_due(conga, sw, leaf, group, question, now_ps);
     return flowlet_table_choose(conga->flowlets, sw, packet, group, now_ps, least_congested,
-                                &(struct outlook){leaf, now_ps});
+                                &(struct outlook){leaf, now_ps, conga->flowlets});
 }
 
 /* A host's own link is on every path to it, so it counts for nothing. */
@@ -186,8 +193,8 @@ static uint32_t best_level(struct conga *conga, struct railfab_switch *sw, struc
 
     ask_if_due(conga, sw, leaf, group, question, now_ps);
     for (uint32_t i = 0; i < group->count; i++) {
-        uint64_t congestion = congestion_of(&(struct outlook){leaf, now_ps}, sw, &group->members[i],
-                                            question.priority % 8);
+        uint64_t congestion = congestion_of(&(struct outlook){leaf, now_ps, NULL}, sw,
+                                            &group->members[i], question.priority % 8, 0);
 
         least = congestion < least ? congestion : least;
     }

@@ -2,17 +2,19 @@
 #include "policy/flowlet_table.h"
 #include "policy/policies.h"
 
-static uint32_t least_loaded(void *context, struct railfab_switch *sw,
-                             const struct railfab_packet *packet, const struct railfab_group *group)
+static uint32_t least_loaded(void *table, struct railfab_switch *sw,
+                             const struct railfab_packet *packet, const struct railfab_group *group,
+                             int64_t now_ps)
 {
     /* Where the search starts differs, or on a tie every idle leaf would pick the same spine. */
     uint32_t member = sw->random(sw, group->count);
     uint32_t chosen = member;
     uint64_t least = UINT64_MAX;
 
-    (void)context;
+    flowlet_table_expect(table, sw, now_ps);
     for (uint32_t step = 0; step < group->count; step++) {
-        uint64_t load = railfab_load(sw, &group->members[member], packet->priority);
+        uint64_t load = railfab_load(sw, &group->members[member], packet->priority) +
+                        flowlet_expected_load(table, &group->members[member]);
 
         chosen = load < least ? member : chosen;
         least = load < least ? load : least;
@@ -24,7 +26,7 @@ static uint32_t least_loaded(void *context, struct railfab_switch *sw,
 static uint32_t choose(void *state, struct railfab_switch *sw, const struct railfab_packet *packet,
                        const struct railfab_group *group, int64_t now_ps)
 {
-    return flowlet_table_choose(state, sw, packet, group, now_ps, least_loaded, NULL);
+    return flowlet_table_choose(state, sw, packet, group, now_ps, least_loaded, state);
 }
 
 const struct railfab_policy policy_flowlet = {

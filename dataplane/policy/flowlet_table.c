@@ -6,6 +6,14 @@
 #include "base/time.h"
 
 #define MAX_ENTRIES (1 << 24)
+/* What a flow at line rate leaves in a port's `recent_bytes` after each halving. */
+#define LINE_RATE_LOAD_BYTES (256 << 10)
+/* New flowlets alone never make a port look as full as a paused one. */
+#define MAX_EXPECTED_BYTES (3 * LINE_RATE_LOAD_BYTES)
+/* A flowlet is sending while it has one in so many of the packets that its ingress link carries. */
+#define SENDING_SHARE 4
+/* A flowlet that starts with a frame no longer than this is taken for ACKs or CNPs. */
+#define CONTROL_FRAME_BYTES 128
 
 static double clamp(double value, double low, double high)
 {
@@ -27,13 +35,53 @@ void *flowlet_table_new(struct railfab_switch *sw, int64_t now_ps)
 
     double entries = clamp(sw->parameter(sw, "flowlet_entries", 0), FLOWLET_WAYS, MAX_ENTRIES);
     uint32_t set_count = (uint32_t)entries / FLOWLET_WAYS;
-    struct flowlet_table *table =
-        allocate_table(sizeof(*table) + set_count * (sizeof(table->sets[0]) + sizeof(int64_t)));
+    size_t new_capacity = (size_t)SENDING_SHARE * sw->port_count;
+    struct flowlet_table *table = allocate_table(
+        sizeof(*table) + set_count * (sizeof(table->sets[0]) + sizeof(int64_t)) +
+        new_capacity * sizeof(struct new_flowlet) + sw->port_count * sizeof(uint32_t));
 
     table->gap_ps = (int64_t)clamp(sw->parameter(sw, "flowlet_gap", 0), 1, (double)TIME_MAX);
     table->set_count = set_count;
     table->overflow_ends_ps = (int64_t *)(table->sets + set_count);
+    table->new_flowlets = (struct new_flowlet *)(table->overflow_ends_ps + set_count);
+    table->expected_bytes = (uint32_t *)(table->new_flowlets + new_capacity);
     return table;
+}
+
+static void add_new_flowlet(struct flowlet_table *table, const struct railfab_switch *sw,
+                            const struct railfab_packet *packet, const int64_t *ends_ps,
+                            uint16_t port, int64_t now_ps)
+{
+    if (packet->length <= CONTROL_FRAME_BYTES || table->new_count == SENDING_SHARE * sw->port_count)
+        return;
+
+    uint64_t rate_bps = railfab_port(sw, packet->in_port)->rate_bps;
+
+    table->new_flowlets[table->new_count++] = (struct new_flowlet){
+        .ends_ps = ends_ps,
+        .quiet_ps = time_for_bytes((uint64_t)(SENDING_SHARE + 1) * packet->length, rate_bps),
+        .shows_at_ps = now_ps + time_for_bytes(LINE_RATE_LOAD_BYTES, rate_bps),
+        .port = port,
+    };
+}
+
+void flowlet_table_expect(struct flowlet_table *table, const struct railfab_switch *sw,
+                          int64_t now_ps)
+{
+    uint32_t kept = 0;
+
+    memset(table->expected_bytes, 0, sw->port_count * sizeof(*table->expected_bytes));
+    for (uint32_t i = 0; i < table->new_count; i++) {
+        struct new_flowlet flowlet = table->new_flowlets[i];
+        int64_t last_sent_ps = *flowlet.ends_ps - table->gap_ps;
+
+        if (now_ps >= flowlet.shows_at_ps || now_ps - last_sent_ps > flowlet.quiet_ps)
+            continue;
+        table->new_flowlets[kept++] = flowlet;
+        if (table->expected_bytes[flowlet.port] < MAX_EXPECTED_BYTES)
+            table->expected_bytes[flowlet.port] += LINE_RATE_LOAD_BYTES;
+    }
+    table->new_count = kept;
 }
 
 /* Empties the set's entry that has been idle longest; FLOWLET_WAYS if all of them are live. */
@@ -81,10 +129,11 @@ uint32_t flowlet_table_choose_any(struct flowlet_table *table, struct railfab_sw
 
     if (now_ps >= ends_ps || !find_member(set, way, group)) {
         bool may_be_sending = ends_ps == 0 && now_ps < *overflow_ends_ps;
-        uint32_t member =
-            may_be_sending ? sw->hash(sw, group, packet->flow) : pick(context, sw, packet, group);
+        uint32_t member = may_be_sending ? sw->hash(sw, group, packet->flow)
+                                         : pick(context, sw, packet, group, now_ps);
         uint16_t port = group->members[member].port;
 
+        add_new_flowlet(table, sw, packet, &set->ends_ps[way], port, now_ps);
         sw->counters[FLOWLET_NEW]++;
         sw->counters[FLOWLET_MOVES] += (ends_ps != 0) & (port != set->ports[way]);
         sw->counters[FLOWLET_GAPS] += (ends_ps != 0) & (now_ps >= ends_ps);

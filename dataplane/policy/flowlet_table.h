@@ -4,6 +4,9 @@
  * flow that finds its set full of live flowlets takes its ECMP member, and keeps it when it gets an
  * entry: anything else would move a flow without a gap. The table is a policy's state, and free()
  * releases it.
+ *
+ * A port's load takes microseconds to show a new flow, and in that time other flows would choose
+ * the same port. So the table also lists the flowlets that have just started and are still sending.
  */
 #pragma once
 
@@ -33,20 +36,33 @@ struct flowlet_set {
     int64_t ends_ps[FLOWLET_WAYS];  /* if no more of it comes; 0 in an entry never used */
 };
 
+struct new_flowlet {
+    const int64_t *ends_ps; /* in its entry, which tells when it last sent */
+    int64_t quiet_ps;       /* after so long without a packet, it is not at line rate */
+    int64_t shows_at_ps;    /* when the port's own load has taken it in */
+    uint16_t port;
+};
+
 struct flowlet_table {
     int64_t gap_ps;
     uint32_t set_count;
     int64_t *overflow_ends_ps; /* by set: until when a flow that it turned away may be sending */
+    struct new_flowlet *new_flowlets;
+    uint32_t new_count;
+    uint32_t *expected_bytes; /* by port: see flowlet_table_expect() */
     struct flowlet_set sets[];
 };
 
 /* Chooses the member for a new flowlet. */
 typedef uint32_t flowlet_pick(void *context, struct railfab_switch *sw,
                               const struct railfab_packet *packet,
-                              const struct railfab_group *group);
+                              const struct railfab_group *group, int64_t now_ps);
 
 /* A policy's `init`, from the parameters flowlet_gap and flowlet_entries. */
 void *flowlet_table_new(struct railfab_switch *sw, int64_t now_ps);
+/* Brings `expected_bytes` up to date: the load that new flowlets are about to put on each port. */
+void flowlet_table_expect(struct flowlet_table *table, const struct railfab_switch *sw,
+                          int64_t now_ps);
 /* flowlet_table_choose() for any packet. */
 uint32_t flowlet_table_choose_any(struct flowlet_table *table, struct railfab_switch *sw,
                                   const struct railfab_packet *packet,
@@ -61,6 +77,13 @@ static inline struct flowlet_table *flowlet_table_of(const struct railfab_policy
                                                      void *state)
 {
     return policy->init == flowlet_table_new ? state : NULL;
+}
+
+/* What to add to the member's railfab_load(), as of the last flowlet_table_expect(). */
+static inline uint64_t flowlet_expected_load(const struct flowlet_table *table,
+                                             const struct railfab_member *member)
+{
+    return (uint64_t)table->expected_bytes[member->port] * member->scale / RAILFAB_FULL_SCALE;
 }
 
 static inline struct flowlet_set *flowlet_set_of(struct flowlet_table *table, uint32_t flow)

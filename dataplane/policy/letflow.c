@@ -3,8 +3,10 @@
 #include "policy/policies.h"
 
 static uint32_t any_member(void *context, struct railfab_switch *sw,
-                           const struct railfab_packet *packet, const struct railfab_group *group)
+                           const struct railfab_packet *packet, const struct railfab_group *group,
+                           int64_t now_ps)
 {
+    (void)now_ps;
     (void)context;
     (void)packet;
     return sw->hash(sw, group, sw->random(sw, UINT32_MAX));

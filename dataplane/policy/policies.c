@@ -2,9 +2,13 @@
 
 #include <string.h>
 
-static const struct railfab_policy *const policies[] = {
-    &policy_ecmp,  &policy_ecmp_qp, &policy_flowlet,  &policy_letflow,
-    &policy_conga, &policy_spray,   &policy_adaptive, &policy_planned,
+static const struct {
+    const struct railfab_policy *policy;
+    enum granularity granularity;
+} policies[] = {
+    {&policy_ecmp, PER_FLOW},       {&policy_ecmp_qp, PER_FLOW},  {&policy_flowlet, PER_FLOWLET},
+    {&policy_letflow, PER_FLOWLET}, {&policy_conga, PER_FLOWLET}, {&policy_spray, PER_PACKET},
+    {&policy_adaptive, PER_PACKET}, {&policy_planned, PER_FLOW},
 };
 
 static void refuse(const char *name, struct plugins plugins, struct error *error)
@@ -17,7 +21,7 @@ static void refuse(const char *name, struct plugins plugins, struct error *error
     error_set(error, ERROR_BAD_INPUT, "\"%.200s\" is no policy; choose from", name);
     for (size_t i = 0; i < COUNT_OF(policies) + plugins.count; i++)
         error_set(error, ERROR_BAD_INPUT, "%s%s %s", error->message, i ? "," : "",
-                  i < COUNT_OF(policies) ? policies[i]->name
+                  i < COUNT_OF(policies) ? policies[i].policy->name
                                          : plugins.items[i - COUNT_OF(policies)].policy->name);
 }
 
@@ -25,8 +29,8 @@ const struct railfab_policy *policy_find_among(const char *name, struct plugins 
                                                struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(policies); i++)
-        if (strcmp(policies[i]->name, name) == 0)
-            return policies[i];
+        if (strcmp(policies[i].policy->name, name) == 0)
+            return policies[i].policy;
     for (size_t i = 0; i < plugins.count; i++)
         if (strcmp(plugins.items[i].path, name) == 0 ||
             strcasecmp(plugins.items[i].policy->name, name) == 0)
@@ -49,5 +53,13 @@ const struct railfab_policy *policy_find(const char *name, struct error *error)
 
 const char *policy_name_at(size_t index)
 {
-    return index < COUNT_OF(policies) ? policies[index]->name : NULL;
+    return index < COUNT_OF(policies) ? policies[index].policy->name : NULL;
+}
+
+enum granularity policy_granularity(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(policies); i++)
+        if (strcmp(policies[i].policy->name, name) == 0)
+            return policies[i].granularity;
+    return PER_PACKET;
 }

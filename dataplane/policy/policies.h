@@ -19,3 +19,13 @@ const struct railfab_policy *policy_find_among(const char *name, struct plugins 
                                                struct error *error);
 /* The name of a built-in policy; NULL past the last. */
 const char *policy_name_at(size_t index);
+
+/* How often a policy may give a flow another path. */
+enum granularity {
+    PER_FLOW,
+    PER_FLOWLET,
+    PER_PACKET,
+};
+
+/* A plugin may do anything, so it counts as PER_PACKET. */
+enum granularity policy_granularity(const char *name);

@@ -45,6 +45,7 @@ static const struct counter port_table[] = {
     {"paused_now", offsetof(struct port_counters, paused_now)},
     {"waits_for", offsetof(struct port_counters, waits_for)},
     {"paused_ps", offsetof(struct port_counters, paused_ps)},
+    {"shared_peak_bytes", offsetof(struct port_counters, shared_peak_bytes)},
     {0},
 };
 
@@ -91,7 +92,7 @@ void switch_totals_add(struct switch_totals *sum, const struct switch_totals *to
 struct queue_counters port_counters_total(const struct port_counters *port)
 {
     struct queue_counters total = {0};
-    uint64_t peak = 0;
+    uint64_t peak = port->shared_peak_bytes;
 
     for (const struct queue_counters *queue = port->queues; queue < port->queues + PRIORITY_COUNT;
          queue++) {

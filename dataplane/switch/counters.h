@@ -53,7 +53,8 @@ struct port_counters {
     /* A port, from 1, that has outlasted a whole pause with packets that came in here; or 0. */
     uint64_t waits_for;
     uint64_t paused_ps;
-    double queue_byte_ps; /* the integral of the port's queued bytes over time */
+    uint64_t shared_peak_bytes; /* the most in all its queues, while several had packets */
+    double queue_byte_ps;       /* the integral of the port's queued bytes over time */
     struct queue_counters queues[PRIORITY_COUNT];
 };
 

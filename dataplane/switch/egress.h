@@ -22,6 +22,8 @@ static inline void egress_enqueue(struct fabric_switch *sw, struct switch_port *
     queue->bytes += bytes;
     queue->peak_bytes = queue->bytes > queue->peak_bytes ? queue->bytes : queue->peak_bytes;
     port->view.queued_bytes += bytes;
+    if (port->view.queued_bytes > queue->bytes && port->view.queued_bytes > port->shared_peak_bytes)
+        port->shared_peak_bytes = port->view.queued_bytes;
     port->backlog |= (uint8_t)(1U << priority);
     port_schedule(sw, port, now);
 }

@@ -74,7 +74,8 @@ struct switch_port {
 
     _Alignas(64) struct port_queue queues[PRIORITY_COUNT];
 
-    uint64_t virtual_time; /* the weighted scheduler's clock, and each queue's */
+    uint64_t virtual_time;      /* the weighted scheduler's clock, and each queue's */
+    uint64_t shared_peak_bytes; /* the most in all its queues, while several had packets */
     uint64_t served[PRIORITY_COUNT];
     uint64_t ecn_marked[PRIORITY_COUNT];
     struct pfc_state pfc;

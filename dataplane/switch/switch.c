@@ -201,6 +201,7 @@ static void read_port(const struct switch_port *port, time_ps now, struct port_c
         .pause_frames_sent = port->pfc.frames_sent,
         .paused_now = port->view.paused,
         .paused_ps = (uint64_t)pause_total(&port->pfc.obeyed, now),
+        .shared_peak_bytes = port->shared_peak_bytes,
         .queue_byte_ps = port->queue_byte_ps +
                          (double)port->view.queued_bytes * (double)(now - port->queue_changed_at),
     };

@@ -19,6 +19,7 @@ struct finished_message {
     uint32_t source;
     uint32_t destination;
     uint32_t job;
+    uint32_t timeouts; /* that expired while it was the oldest on a queue pair */
 };
 
 struct job_ledger {
@@ -33,16 +34,18 @@ struct ledger {
     uint64_t delivered;
     uint64_t reordered;
     uint64_t retransmitted;
+    uint64_t timeouts;
     uint64_t cnps;
-    uint64_t pause_frames;  /* that storms have sent */
-    uint64_t goodput_bytes; /* payload received for the first time, or recorded frames' bytes */
-    uint64_t work_done;     /* foreground bytes acknowledged, or recorded frames sent */
-    uint64_t streams_left;  /* of the foreground */
-    time_ps first_send;     /* of the foreground */
-    time_ps last_delivery;  /* of a recorded frame */
-    time_ps frames_ideal;   /* when recorded frames would all be across, held by no switch */
-    bool gave_up;           /* a foreground queue pair is out of retries */
-    bool phase_ended;       /* some job has no stream running */
+    uint64_t pause_frames;    /* that storms have sent */
+    uint64_t goodput_bytes;   /* payload received for the first time, or recorded frames' bytes */
+    uint64_t work_done;       /* foreground bytes acknowledged, or recorded frames sent */
+    uint64_t streams_left;    /* of the foreground */
+    time_ps first_send;       /* of the foreground */
+    time_ps last_delivery;    /* of a recorded frame */
+    time_ps frames_ideal;     /* when recorded frames would all be across, held by no switch */
+    bool gave_up;             /* a foreground queue pair is out of retries */
+    bool changed_source_port; /* some queue pair did, as `nic.entropy` has it */
+    bool phase_ended;         /* some job has no stream running */
     struct job_ledger *jobs;
     ARRAY(struct finished_message) finished; /* since the run last emptied it */
     ARRAY(struct mark) marks;                /* likewise */

@@ -77,6 +77,9 @@ void add_counters_row(struct table *table, const json_t *result, const struct se
     (void)result;
     if (series_sample(series, "packets.retransmitted").max > 0)
         fprintf(out, "%s retransmitted", mean_count(series, "packets.retransmitted").text);
+    if (series_sample(series, "packets.timeouts").max > 0)
+        fprintf(out, "%s%s timeouts", ftell(out) ? ", " : "",
+                mean_count(series, "packets.timeouts").text);
     if (series_sample(series, "packets.trimmed").max > 0)
         fprintf(out, "%s%s trimmed", ftell(out) ? ", " : "",
                 mean_count(series, "packets.trimmed").text);

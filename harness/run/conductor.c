@@ -144,16 +144,18 @@ bool conductor_report_progress(const struct conductor *conductor)
 static enum run_status judge(struct conductor *conductor, int64_t unfinished, time_ps next,
                              time_ps limit)
 {
-    /* Once the work is done, only a stray duplicate or CNP can be stuck or cut short. */
-    bool work_is_done = conductor->whole.ledger.streams_left == 0 &&
-                        !request_plays_frames(conductor->setup->request);
+    /* The run does not wait for duplicates and CNPs, or its counters would outlast its time. */
+    bool work_is_done = request_plays_frames(conductor->setup->request)
+                            ? unfinished == 0
+                            : conductor->whole.ledger.streams_left == 0;
 
-    if (unfinished == 0 && !conductor->setup->endless)
+    conductor->is_drained = unfinished == 0;
+    if (work_is_done && (!conductor->setup->endless || next >= limit))
         return RUN_COMPLETED;
-    if (unfinished != 0 && has_stalled(conductor, next))
-        return work_is_done ? RUN_COMPLETED : RUN_STALLED;
+    if (!work_is_done && has_stalled(conductor, next))
+        return RUN_STALLED;
     if (next >= limit)
-        return work_is_done ? RUN_COMPLETED : RUN_TIME_LIMIT;
+        return RUN_TIME_LIMIT;
     return conductor_report_progress(conductor) ? RUN_GOING : RUN_INTERRUPTED;
 }
 
@@ -228,6 +230,48 @@ time_ps conductor_next(struct conductor *conductor, struct outlook elsewhere)
                     time_min(conductor->samples.next_at, event_log_next(&conductor->events)));
 }
 
+time_ps conductor_end_time(const struct conductor *conductor)
+{
+    if (conductor->status == RUN_INTERRUPTED || conductor->status == RUN_STALLED)
+        return conductor->whole.now;
+    if (conductor->status == RUN_TIME_LIMIT || conductor->setup->endless)
+        return time_limit(conductor);
+    return time_max(conductor->whole.ledger.last_delivery, conductor->log.foreground.last_end);
+}
+
+/* Whether links may be busy or paused before the foreground starts, and after it ends. */
+static bool has_background(const struct run_setup *setup)
+{
+    const struct scenario *scenario = setup->request->scenario;
+
+    for (size_t job = 0; job < setup->workload.jobs.count; job++)
+        if (setup->workload.jobs.items[job]->background)
+            return true;
+    for (size_t i = 0; i < scenario->events.count; i++)
+        if (scenario->events.items[i].state == EVENT_STORM)
+            return true;
+    return false;
+}
+
+/* A run stops at the end of a window, and only an idle fabric counts nothing in the rest of that.
+ */
+static time_ps counted_until(const struct conductor *conductor)
+{
+    bool is_idle = conductor->is_drained && !has_background(conductor->setup);
+
+    return time_max(conductor_end_time(conductor),
+                    is_idle ? conductor->last_move : conductor->whole.now);
+}
+
+time_ps conductor_counted_time(const struct conductor *conductor)
+{
+    time_ps until = counted_until(conductor);
+
+    return has_background(conductor->setup)
+               ? until
+               : until - time_min(conductor->whole.ledger.first_send, until);
+}
+
 bool conductor_finish(struct conductor *conductor, struct error *error)
 {
     if (conductor->status == RUN_FAILED) {
@@ -238,7 +282,8 @@ bool conductor_finish(struct conductor *conductor, struct error *error)
     if (conductor->status == RUN_STALLED)
         event_log_stall(&conductor->events);
     if (conductor->samples.next_at != TIME_NEVER)
-        samples_add(&conductor->samples, fabric_sample_now(&conductor->whole));
+        samples_end(&conductor->samples, fabric_sample_now(&conductor->whole),
+                    counted_until(conductor));
     return event_log_turn(&conductor->events, &conductor->whole, NULL, error) &&
            samples_write(&conductor->samples, conductor->setup->request->folder, error) &&
            table_file_close(&conductor->log.table, error) && taps_close(&conductor->taps, error);

@@ -41,6 +41,7 @@ struct conductor {
     time_ps quiet_ps; /* how long nothing may move before a stall is suspected */
     time_ps next_stall_check;
     double total_work;
+    bool is_drained; /* no foreground packet is left in the fabric */
 };
 
 /* The conductor is to be freed also when this fails. */
@@ -53,6 +54,10 @@ bool conductor_start(struct conductor *conductor, const struct run_setup *setup,
 time_ps conductor_next(struct conductor *conductor, struct outlook elsewhere);
 /* False if the run is to stop. conductor_next() does this too. */
 bool conductor_report_progress(const struct conductor *conductor);
+/* When the work ended or, if it did not, when the run stopped waiting for it. */
+time_ps conductor_end_time(const struct conductor *conductor);
+/* The length of time that the links' counters cover, and so what they are divided by. */
+time_ps conductor_counted_time(const struct conductor *conductor);
 /* Takes the last look at the fabric, and closes the files that the run has been writing. */
 bool conductor_finish(struct conductor *conductor, struct error *error);
 void conductor_free(struct conductor *conductor);

@@ -74,6 +74,7 @@ static double bandwidth_left(const struct run_setup *setup, uint32_t index)
         uint32_t peer = topology_port(topology, change->node, change->port)->peer;
 
         if (change->event == index && change->at_ps == at_ps && !change->node_is_down &&
+            !topology_is_reducer(topology, change->node) &&
             topology->nodes[change->node].tier <= topology->nodes[peer].tier &&
             share_left(topology, capacities, change) < least)
             least = share_left(topology, capacities, change);

@@ -193,13 +193,14 @@ static void watch(struct episode *episode, const struct fabric_sample *sample)
 {
     double gbps = goodput_gbps(&episode->last, sample);
     bool low = gbps < RECOVERED_SHARE * episode->before_gbps;
+    bool is_settling = episode->last.time < episode->settled;
 
-    episode->dipped |= low && episode->last.time < episode->settled;
+    episode->dipped |= low && is_settling;
     episode->last = *sample;
-    if (!episode->dipped)
-        return;
-    episode->least_gbps = fmin(episode->least_gbps, gbps);
-    episode->recovered_at = low ? TIME_NEVER : time_min(episode->recovered_at, sample->time);
+    if (episode->dipped || is_settling)
+        episode->least_gbps = fmin(episode->least_gbps, gbps);
+    if (episode->dipped)
+        episode->recovered_at = low ? TIME_NEVER : time_min(episode->recovered_at, sample->time);
 }
 
 /* Goodput that comes back between two outages of a flapping link has not recovered. */

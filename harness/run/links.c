@@ -126,26 +126,13 @@ static bool visit_nodes(struct survey *survey, struct whole *whole, struct error
     return true;
 }
 
-/* Background traffic is on the links before the run's own time starts. */
-static time_ps counted_time(const struct conductor *conductor, time_ps duration)
-{
-    const struct workload *workload = &conductor->setup->workload;
-    time_ps first_send = conductor->whole.ledger.first_send;
-
-    for (size_t job = 0; first_send != TIME_NEVER && job < workload->jobs.count; job++)
-        if (workload->jobs.items[job]->background)
-            return first_send + duration;
-    return duration;
-}
-
-bool links_survey(struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
-                  struct error *error)
+bool links_survey(struct conductor *conductor, struct fabric_totals *totals, struct error *error)
 {
     const char *folder = conductor->setup->request->folder;
     struct survey survey = {.topology = conductor->setup->topology, .totals = totals};
 
     *totals = (struct fabric_totals){.pause_frames = conductor->whole.ledger.pause_frames};
-    totals->counted_ps = counted_time(conductor, duration);
+    totals->counted_ps = conductor_counted_time(conductor);
     totals->links = memory_zeroed(survey.topology->port_count, sizeof(*totals->links));
     return visit_nodes(&survey, &conductor->whole, error) &&
            (!folder || write_table(&survey, folder, totals->counted_ps, error));

@@ -28,9 +28,8 @@ struct fabric_totals {
     struct map waits_for; /* from a port to the long-paused one that holds up its packets */
 };
 
-/* `duration` is the run's time. The caller frees the totals, also on failure. */
-bool links_survey(struct conductor *conductor, time_ps duration, struct fabric_totals *totals,
-                  struct error *error);
+/* The caller frees the totals, also on failure. */
+bool links_survey(struct conductor *conductor, struct fabric_totals *totals, struct error *error);
 void fabric_totals_free(struct fabric_totals *totals);
 
 /* How long the link needs at that rate for all that it carried. */

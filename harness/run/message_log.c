@@ -96,6 +96,14 @@ static void record(struct message_log *log, struct finished_message *messages, s
                                messages[i].bytes);
 }
 
+static void note_timeout(struct message_log *log, const struct finished_message *message)
+{
+    time_ps lead = message->end - message->start - (log->timed_out.end - log->timed_out.start);
+
+    if (lead > 0 || (lead == 0 && message_log_compare(message, &log->timed_out) > 0))
+        log->timed_out = *message;
+}
+
 void message_log_add(struct message_log *log, struct finished_message *messages, size_t count)
 {
     if (count == 0)
@@ -105,8 +113,11 @@ void message_log_add(struct message_log *log, struct finished_message *messages,
     remember(log, messages, count);
     for (size_t i = 0; i < count; i++) {
         count_message(&log->jobs[messages[i].job], &messages[i], log->setup->topology);
-        if (!log->setup->workload.jobs.items[messages[i].job]->background)
-            count_message(&log->foreground, &messages[i], log->setup->topology);
+        if (log->setup->workload.jobs.items[messages[i].job]->background)
+            continue;
+        count_message(&log->foreground, &messages[i], log->setup->topology);
+        if (messages[i].timeouts > 0)
+            note_timeout(log, &messages[i]);
     }
 }
 

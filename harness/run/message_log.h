@@ -29,6 +29,7 @@ struct message_log {
     /* The latest to finish, for the findings: all that ended after `forgotten_until`. */
     struct message_generation recent[2];
     time_ps forgotten_until;
+    struct finished_message timed_out; /* the longest of the foreground that had `timeouts` */
     /* Only in a run that keeps files: */
     struct table_file table;
     struct message_rows *rows;

@@ -137,8 +137,7 @@ static char *put_new_tail(char *at, const struct message_rows *rows,
 {
     const struct topology *topology = rows->setup->topology;
     struct path path;
-    time_ps alone_ps =
-        path_of_message(&path, topology, &rows->setup->request->scenario->nic, message);
+    time_ps alone_ps = path_of_message(&path, topology, rows->setup->request->scenario, message);
 
     if (alone_ps) {
         at = put_microseconds(at, alone_ps);

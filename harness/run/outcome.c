@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "host/frame_host.h"
+#include "policy/flowlet_table.h"
+#include "policy/policies.h"
 #include "run/deadlock.h"
 #include "run/findings/findings.h"
 #include "run/picture.h"
@@ -24,24 +26,9 @@ static json_t *times_json(const struct histogram *times)
                      json_us(histogram_percentile(times, 0.99)), "max", json_us(times->max));
 }
 
-/* When the work ended or, if it did not, when the run stopped waiting for it. */
-static time_ps end_of_run(const struct conductor *conductor)
-{
-    const struct run_setup *setup = conductor->setup;
-
-    if (conductor->status == RUN_TIME_LIMIT || setup->endless)
-        return time_min(setup->request->scenario->time_limit_ps,
-                        conductor->status == RUN_INTERRUPTED ? conductor->whole.now : TIME_MAX);
-    if (conductor->status == RUN_INTERRUPTED)
-        return conductor->whole.now;
-    if (conductor->status == RUN_STALLED)
-        return time_max(conductor->last_move, conductor->log.foreground.last_end);
-    return time_max(conductor->whole.ledger.last_delivery, conductor->log.foreground.last_end);
-}
-
 static time_ps completion_time(const struct conductor *conductor)
 {
-    time_ps end = end_of_run(conductor);
+    time_ps end = conductor_end_time(conductor);
 
     return conductor->setup->endless ? end
                                      : end - time_min(conductor->whole.ledger.first_send, end);
@@ -83,7 +70,7 @@ static json_t *workload_json(const struct conductor *conductor, size_t index)
     const struct job *job = conductor->setup->workload.jobs.items[index];
     const struct message_totals *totals = &conductor->log.jobs[index];
     bool finished = conductor->phases[index].ended || job->streams.count == 0;
-    time_ps end = finished || job->background ? totals->last_end : end_of_run(conductor);
+    time_ps end = finished || job->background ? totals->last_end : conductor_end_time(conductor);
     time_ps start = totals->has_span
                         ? totals->first_start
                         : time_min(conductor->whole.ledger.jobs[index].first_send, end);
@@ -172,6 +159,7 @@ static void add_packets(json_t *run, const struct ledger *ledger,
                         json_count(totals->switches.trimmed));
     json_object_set_new(json_object_get(run, "packets"), "detoured",
                         json_count(totals->switches.detours));
+    json_object_set_new(json_object_get(run, "packets"), "timeouts", json_count(ledger->timeouts));
     json_object_set_new(run, "paused_us", json_real(totals->paused_us));
     json_object_set_new(run, "drops", drops_to_json(totals->switches.drops));
     json_object_set_new(run, "peak_queue_bytes", json_count(totals->peak_queue_bytes));
@@ -207,6 +195,19 @@ static void warn_of_lossless_drops(struct warnings *warnings, const struct topol
                          drop_descriptions[reason].cause);
 }
 
+static void warn_of_flowlet_overflows(struct warnings *warnings, const struct scenario *scenario,
+                                      const struct fabric_totals *totals)
+{
+    if (policy_granularity(scenario->routing.policy) == PER_FLOWLET &&
+        totals->switches.policy[FLOWLET_OVERFLOWS] > 0)
+        warnings_add(
+            warnings,
+            "policy %s hashed %s of its %s choices as ECMP does, because the flowlet table "
+            "had no room; routing.flowlet_entries is %u",
+            scenario->routing.policy, format_count(totals->switches.policy[FLOWLET_OVERFLOWS]).text,
+            format_count(totals->switches.path_choices).text, scenario->routing.flowlet_entries);
+}
+
 static json_t *warnings_json(struct conductor *conductor, const struct fabric_totals *totals,
                              const char *cycle)
 {
@@ -217,6 +218,7 @@ static json_t *warnings_json(struct conductor *conductor, const struct fabric_to
     for (size_t i = 0; i < earlier->lines.count; i++)
         warnings_add(&warnings, "%s", earlier->lines.items[i]);
     warn_of_lossless_drops(&warnings, conductor->setup->topology, totals);
+    warn_of_flowlet_overflows(&warnings, conductor->setup->request->scenario, totals);
     if (cycle)
         warnings_add(&warnings, "%s: %s", deadlock_title(conductor->setup->request->scenario),
                      cycle);
@@ -278,8 +280,7 @@ json_t *outcome_build(struct conductor *conductor, struct error *error)
     struct fabric_totals totals = {0};
     json_t *run = NULL;
 
-    if (conductor_finish(conductor, error) &&
-        links_survey(conductor, completion_time(conductor), &totals, error))
+    if (conductor_finish(conductor, error) && links_survey(conductor, &totals, error))
         run = make_run(conductor, &totals);
     if (run)
         explain(run, conductor, &totals);

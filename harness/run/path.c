@@ -1,6 +1,7 @@
 #include "run/path.h"
 
 #include "host/roce/connection.h"
+#include "policy/policies.h"
 #include "topology/domains.h"
 #include "wire/roce.h"
 
@@ -43,32 +44,57 @@ static uint64_t wire_bytes(uint64_t payload)
     return (payload + 3) / 4 * 4 + ROCE_OVERHEAD_BYTES + WIRE_OVERHEAD_BYTES;
 }
 
+/* Whether the packets of one queue pair take several paths, even with no other traffic. */
+static bool packets_are_spread(const struct scenario *scenario)
+{
+    enum granularity granularity = policy_granularity(scenario->routing.policy);
+
+    return granularity == PER_PACKET || scenario->nic.entropy != ENTROPY_FIXED ||
+           (granularity == PER_FLOWLET &&
+            scenario->routing.flowlet_gap_ps < scenario->nic.base_rtt_ps);
+}
+
 /*
- * A message may use more links than the one that its first packet took. Beside a link between
- * switches are the lower one's others to that tier, and their like in every other plane.
+ * The rate of a link together with those parallel to it, for a message on at most `paths` paths.
+ * Beside a link between switches are the lower one's others to that tier, and their like in every
+ * other plane.
  */
-static uint64_t rate_side_by_side(const struct topology *topology, struct path_link far)
+static uint64_t rate_side_by_side(const struct topology *topology, struct path_link far,
+                                  uint32_t paths)
 {
     const struct topology_port *link = topology_port(topology, far.node, far.port);
     bool far_is_lower = topology->nodes[far.node].tier < topology->nodes[link->peer].tier;
     uint32_t lower = far_is_lower ? far.node : link->peer;
     uint8_t tier = topology->nodes[far_is_lower ? link->peer : far.node].tier;
-    uint32_t own = far_is_lower ? far.port : link->peer_port;
-    uint64_t rate_bps = link->rate_bps;
+    uint64_t all_bps = 0;
+    uint64_t fastest_bps = 0;
 
-    for (uint32_t port = 0; port < topology->nodes[lower].port_count; port++)
-        if (port != own && topology->nodes[topology_port(topology, lower, port)->peer].tier == tier)
-            rate_bps += topology_port(topology, lower, port)->rate_bps;
-    return rate_bps * (lower < topology->host_count ? 1 : topology->planes);
+    if (paths == 1)
+        return link->rate_bps;
+    for (uint32_t port = 0; port < topology->nodes[lower].port_count; port++) {
+        const struct topology_port *parallel = topology_port(topology, lower, port);
+
+        if (topology->nodes[parallel->peer].tier != tier)
+            continue;
+        all_bps += parallel->rate_bps;
+        fastest_bps = parallel->rate_bps > fastest_bps ? parallel->rate_bps : fastest_bps;
+    }
+    all_bps *= lower < topology->host_count ? 1 : topology->planes;
+
+    __uint128_t reached_bps = link->rate_bps + (__uint128_t)fastest_bps * (paths - 1);
+
+    return reached_bps < all_bps ? (uint64_t)reached_bps : all_bps;
 }
 
 /*
  * The first packet leads the way as far as the link that holds the message longest; all of it
  * crosses that link; and the last packet finishes the journey alone.
  */
-time_ps path_message_time(const struct path *path, const struct topology *topology, uint64_t bytes,
-                          uint32_t mtu)
+time_ps path_message_time(const struct path *path, const struct topology *topology,
+                          const struct scenario *scenario, uint64_t bytes)
 {
+    uint32_t mtu = scenario->nic.mtu;
+    uint32_t paths = packets_are_spread(scenario) ? UINT32_MAX : scenario->nic.queue_pairs;
     uint64_t full_packets = bytes ? (bytes - 1) / mtu : 0;
     uint64_t first = wire_bytes(full_packets ? mtu : bytes) + RETH_BYTES;
     uint64_t last = full_packets ? wire_bytes(bytes - full_packets * mtu) : first;
@@ -81,9 +107,10 @@ time_ps path_message_time(const struct path *path, const struct topology *topolo
         const struct topology_port *link =
             topology_port(topology, path->links[i].node, path->links[i].port);
 
-        all_is_across = time_max(
-            first_is_across + time_for_bytes(all, rate_side_by_side(topology, path->links[i])),
-            all_is_across + time_for_bytes(last, link->rate_bps));
+        all_is_across =
+            time_max(first_is_across +
+                         time_for_bytes(all, rate_side_by_side(topology, path->links[i], paths)),
+                     all_is_across + time_for_bytes(last, link->rate_bps));
         first_is_across += time_for_bytes(first, link->rate_bps);
         waiting += 2 * (link->delay_ps + topology->nodes[path->links[i].node].latency_ps) +
                    time_for_bytes(ROCE_ACK_FRAME_BYTES + WIRE_OVERHEAD_BYTES, link->rate_bps);
@@ -92,7 +119,7 @@ time_ps path_message_time(const struct path *path, const struct topology *topolo
 }
 
 time_ps path_of_message(struct path *path, const struct topology *topology,
-                        const struct nic_spec *nic, const struct finished_message *message)
+                        const struct scenario *scenario, const struct finished_message *message)
 {
     uint32_t exit = domain_exit(topology, message->source, message->destination);
     time_ps outside_ps = 0;
@@ -101,13 +128,13 @@ time_ps path_of_message(struct path *path, const struct topology *topology,
     if (exit != NO_NODE) {
         if (!path_from_trail(path, topology, message->destination, message->trail))
             return 0;
-        outside_ps = path_message_time(path, topology, message->bytes, nic->mtu);
+        outside_ps = path_message_time(path, topology, scenario, message->bytes);
     }
     if (exit == message->source)
         return outside_ps;
 
     uint64_t rate_bps = domain_pair_rate_bps(topology);
-    uint64_t piece = relay_piece_bytes(nic);
+    uint64_t piece = relay_piece_bytes(&scenario->nic);
     time_ps inside_ps = time_for_bytes(message->bytes, rate_bps);
     time_ps lead_ps = message->bytes < 2 * piece ? inside_ps : time_for_bytes(piece, rate_bps);
 

@@ -20,12 +20,13 @@ bool path_from_trail(struct path *path, const struct topology *topology, uint32_
                      uint64_t trail);
 /* The switches' names, joined by spaces. The caller frees it. */
 char *path_text(const struct path *path, const struct topology *topology);
-/* How long one WRITE takes in an idle fabric, by such paths, until its last ACK is back. */
-time_ps path_message_time(const struct path *path, const struct topology *topology, uint64_t bytes,
-                          uint32_t mtu);
+/* How long one WRITE takes in an idle fabric, until its last ACK is back. A message that is spread
+ * over several paths also has the links parallel to this one's. */
+time_ps path_message_time(const struct path *path, const struct topology *topology,
+                          const struct scenario *scenario, uint64_t bytes);
 /*
  * Finds a message's path over Ethernet, which inside a domain has no links, and returns how long it
  * takes there alone. Returns 0 if the path is not known.
  */
 time_ps path_of_message(struct path *path, const struct topology *topology,
-                        const struct nic_spec *nic, const struct finished_message *message);
+                        const struct scenario *scenario, const struct finished_message *message);

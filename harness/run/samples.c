@@ -37,6 +37,15 @@ void samples_add(struct samples *samples, struct fabric_sample sample)
     samples->next_at = sample.time + samples->step_ps;
 }
 
+void samples_end(struct samples *samples, struct fabric_sample sample, time_ps end)
+{
+    sample.time = time_min(sample.time, end);
+    while (samples->kept.count > 1 &&
+           samples->kept.items[samples->kept.count - 1].time >= sample.time)
+        samples->kept.count--;
+    samples_add(samples, sample);
+}
+
 bool samples_write(const struct samples *samples, const char *folder, struct error *error)
 {
     struct table_file table;

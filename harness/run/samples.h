@@ -20,8 +20,10 @@ struct samples {
 
 void samples_start(struct samples *samples, const struct run_setup *setup);
 struct fabric_sample fabric_sample_now(struct whole *whole);
-/* Takes the sample of `next_at`, or the last of the run. */
+/* Takes the sample of `next_at`. */
 void samples_add(struct samples *samples, struct fabric_sample sample);
+/* Takes the last sample, as of `end` if nothing has happened since then. */
+void samples_end(struct samples *samples, struct fabric_sample sample, time_ps end);
 bool samples_write(const struct samples *samples, const char *folder, struct error *error);
 
 static inline double goodput_gbps(const struct fabric_sample *from, const struct fabric_sample *to)

@@ -38,6 +38,7 @@ static void add_ledger(struct ledger *sum, const struct ledger *more)
     sum->delivered += more->delivered;
     sum->reordered += more->reordered;
     sum->retransmitted += more->retransmitted;
+    sum->timeouts += more->timeouts;
     sum->cnps += more->cnps;
     sum->pause_frames += more->pause_frames;
     sum->goodput_bytes += more->goodput_bytes;
@@ -47,6 +48,7 @@ static void add_ledger(struct ledger *sum, const struct ledger *more)
     sum->last_delivery = time_max(sum->last_delivery, more->last_delivery);
     sum->frames_ideal = time_max(sum->frames_ideal, more->frames_ideal);
     sum->gave_up |= more->gave_up;
+    sum->changed_source_port |= more->changed_source_port;
     sum->phase_ended |= more->phase_ended;
 }
 

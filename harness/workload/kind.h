@@ -1,6 +1,7 @@
 /* The kinds of workload entry. Each has a file, and a row in workload.c. */
 #pragma once
 
+#include "workload/collective/tree_failures.h"
 #include "workload/workload.h"
 
 /* One entry of a scenario's workload, with all that is needed to make a job of it. */
@@ -10,6 +11,7 @@ struct workload_entry {
     const struct topology *topology;
     uint64_t seed; /* the entry's own, so that two alike do not make the same choices */
     struct warnings *warnings;
+    struct tree_failures failures;
 };
 
 /*

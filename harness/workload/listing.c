@@ -30,6 +30,7 @@ struct lister {
 
 struct walk {
     uint32_t job;
+    uint64_t job_id;
     uint32_t host;
     uint32_t turn;
     double ps_per_byte;
@@ -47,7 +48,7 @@ static void add_flows(struct lister *lister, const struct walk *walk, uint32_t e
     for (uint32_t i = 0; i < width; i++) {
         uint16_t port = step->recorded
                             ? step->source_port
-                            : connection_source_port(exit, step->peer, walk->job,
+                            : connection_source_port(exit, step->peer, walk->job_id,
                                                      (uint64_t)step->connection * width + i);
 
         ARRAY_PUSH(&lister->flows->list,
@@ -88,6 +89,7 @@ static void walk_stream(struct lister *lister, const struct job *job, uint32_t i
                         struct stream stream)
 {
     struct walk walk = {.job = index,
+                        .job_id = job->id,
                         .host = stream.host,
                         .ps_per_byte =
                             8.0 * PS_PER_S / (double)host_rate_bps(lister->topology, stream.host)};

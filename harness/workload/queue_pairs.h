@@ -8,10 +8,10 @@
 #define RELAY_PIECE_PACKETS 16
 
 /* From the dynamic range; `place` counts a job's queue pairs to that peer, so they all differ. */
-static inline uint16_t connection_source_port(uint32_t source, uint32_t destination, uint32_t job,
-                                              uint64_t place)
+static inline uint16_t connection_source_port(uint32_t source, uint32_t destination,
+                                              uint64_t job_id, uint64_t place)
 {
-    uint64_t first = hash_pair((uint64_t)source << 32 | destination, job);
+    uint64_t first = hash_pair((uint64_t)source << 32 | destination, job_id);
 
     return (uint16_t)(0xc000 | ((first + place) & 0x3fff));
 }

@@ -9,6 +9,7 @@ void job_free(struct job *job)
     free(job->name);
     free(job->streams.items);
     free(job->bonds.items);
+    free(job->tree_breaks.times.items);
     free(job->collective.phases.items);
     free(job);
 }

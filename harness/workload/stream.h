@@ -81,9 +81,14 @@ struct host_bond {
     uint32_t second;
 };
 
+struct time_list {
+    ARRAY(time_ps) times;
+};
+
 /* A stream ends when it has no more steps and all its messages are acknowledged. */
 struct job {
     char *name;
+    uint64_t id; /* see job_ids.h */
     uint8_t dscp;
     bool background;  /* never ends, and never prolongs a run */
     bool takes_turns; /* a stream has one peer at a time, and all change peers together */
@@ -92,6 +97,8 @@ struct job {
     double steps;     /* about how many its streams take in all; 0 if it never ends */
     ARRAY(struct stream) streams; /* as they start; a host works on a copy */
     ARRAY(struct host_bond) bonds;
+    /* When a failure breaks one of its reduction trees. Its reducers then wait for the new one. */
+    struct time_list tree_breaks;
     /* The stream's next step, or false at its end. */
     bool (*next)(const struct job *job, struct stream *stream, struct step *step);
     void *data;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "workload/job_ids.h"
 #include "workload/kind.h"
 #include "workload/limits.h"
 
@@ -99,21 +100,29 @@ bool workload_build(struct workload *workload, const struct scenario *scenario,
 
     if (!limits_check_entries(scenario, topology, error))
         return false;
-    for (size_t i = 0; i < scenario->workloads.count; i++) {
+
+    uint64_t *ids = job_ids_of(scenario, topology_gpus(topology));
+    time_ps *fails_at_ps = lasting_failures(scenario, topology);
+    bool built = true;
+
+    for (size_t i = 0; built && i < scenario->workloads.count; i++) {
         const struct workload_spec *spec = &scenario->workloads.items[i];
-        struct workload_entry entry = {spec, scenario, topology, hash_pair(seed, i), warnings};
         struct job *job = memory_zeroed(1, sizeof(*job));
+        struct workload_entry entry = {spec,     scenario,
+                                       topology, hash_pair(seed, ids[i]),
+                                       warnings, {fails_at_ps, &job->tree_breaks}};
 
         job->name = text_copy(spec->name);
+        job->id = ids[i];
         job->dscp = (uint8_t)spec->dscp;
-        if (!build_job(job, &entry, error) || !limits_add_job(&size, job, error)) {
-            error_prefix(error, "%s: ", spec->place);
-            job_free(job);
-            return false;
-        }
         ARRAY_PUSH(&workload->jobs, job);
+        built = build_job(job, &entry, error) && limits_add_job(&size, job, error);
+        if (!built)
+            error_prefix(error, "%s: ", spec->place);
     }
-    return true;
+    free(fails_at_ps);
+    free(ids);
+    return built;
 }
 
 void workload_free(struct workload *workload)

@@ -196,10 +196,12 @@ class RandomFabrics(kit.Case):
 
     def check_books(self, run):
         packets, links = run["packets"], run.table("links")
-        self.assertEqual(packets["sent"], packets["delivered"] + packets["dropped"])
-        for end, total in ("from", "sent"), ("to", "delivered"):
-            self.assertEqual(sum(int(row["packets"]) for row in links if "host" in row[end]),
-                             packets[total])
+        # Only a CNP, a duplicate or its acknowledgement can still be on its way at the end.
+        in_flight = packets["sent"] - packets["delivered"] - packets["dropped"]
+        self.assertBetween(in_flight, 0, run["cnps"] + packets["retransmitted"])
+        self.assertEqual(sum(int(row["packets"]) for row in links if "host" in row["from"]), packets["sent"])
+        self.assertBetween(sum(int(row["packets"]) for row in links if "host" in row["to"]),
+                           packets["delivered"], packets["delivered"] + in_flight)
         self.assertEqual(sum(int(row["dropped"]) for row in links), packets["dropped"])
         self.assertEqual(packets["reordered"], 0)
         self.assertEqual(run["messages"]["completed"], run["messages"]["count"])

@@ -1,6 +1,7 @@
 /*
  * Congestion control: what limits how fast one queue pair sends. An algorithm is told what
- * happens and keeps the limits up to date. It has no timers; it catches up when next called.
+ * happens and keeps the limits up to date. It catches up with its timers when it is next called,
+ * so only a sender that is waiting for its pace has to wake for them.
  */
 #pragma once
 
@@ -13,6 +14,7 @@ struct congestion {
     byte_time line_pace;   /* 0, unless the port is faster than `line_rate_bps` */
     byte_time pace;        /* the least time per byte on the wire */
     uint64_t window_bytes; /* the most payload in flight; 0 for no limit */
+    time_ps timer_at;      /* when the rate next rises by itself, or TIME_NEVER */
 };
 
 /* What a selective acknowledgement told. */
@@ -31,6 +33,8 @@ struct congestion_control {
     void (*start)(struct congestion *state);
     /* A packet is about to leave, and `pace` sets the gap after it. */
     void (*sending)(struct congestion *state, uint32_t wire_bytes, time_ps now);
+    /* Catches up with `timer_at`. An algorithm that sets that time must have this. */
+    void (*timer)(struct congestion *state, time_ps now);
     void (*notified)(struct congestion *state, time_ps now);
     /* Only a recovery that measures delay calls these two. */
     void (*acknowledged)(struct congestion *state, const struct delivery *delivery, time_ps now);

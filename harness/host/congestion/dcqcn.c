@@ -11,7 +11,6 @@ struct dcqcn {
     time_ps alpha_since; /* when alpha last rose or decayed; TIME_NEVER before the first CNP */
     time_ps alpha_rose_at;
     time_ps cut_at;
-    time_ps next_rise;
     uint64_t bytes_since_rise;
     uint32_t timer_rounds; /* since the last cut */
     uint32_t byte_rounds;
@@ -25,7 +24,6 @@ static void start(struct congestion *state)
     flow->rate_bps = flow->target_bps = (double)state->line_rate_bps;
     flow->alpha = state->nic->dcqcn.initial_alpha;
     flow->alpha_since = TIME_NEVER;
-    flow->next_rise = TIME_NEVER;
 }
 
 /* At the line rate there is nothing to pace, and nothing to win back. */
@@ -36,7 +34,7 @@ static void set_rate(struct dcqcn *flow, double rate_bps)
     if (rate_bps >= line_bps) {
         flow->rate_bps = line_bps;
         flow->limits.pace = flow->limits.line_pace;
-        flow->next_rise = TIME_NEVER;
+        flow->limits.timer_at = TIME_NEVER;
     } else {
         flow->rate_bps = rate_bps;
         flow->limits.pace = byte_time_of((uint64_t)rate_bps);
@@ -73,7 +71,7 @@ static void cut(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
 {
     if (spec->clamp_target || flow->timer_rounds > 0 || flow->byte_rounds > 0)
         flow->target_bps = flow->rate_bps;
-    flow->next_rise = now + spec->rate_timer_ps;
+    flow->limits.timer_at = now + spec->rate_timer_ps;
     flow->cut_at = now;
     flow->cut_pending = false;
     flow->timer_rounds = flow->byte_rounds = 0;
@@ -83,8 +81,8 @@ static void cut(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps now)
 
 static void run_rate_timer(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps until)
 {
-    while (flow->next_rise <= until) {
-        flow->next_rise += spec->rate_timer_ps;
+    while (flow->limits.timer_at <= until) {
+        flow->limits.timer_at += spec->rate_timer_ps;
         flow->timer_rounds++;
         rise(flow, spec);
     }
@@ -100,6 +98,11 @@ static void catch_up(struct dcqcn *flow, const struct dcqcn_spec *spec, time_ps 
         cut(flow, spec, cut_due);
     }
     run_rate_timer(flow, spec, now);
+}
+
+static void timer(struct congestion *state, time_ps now)
+{
+    catch_up((struct dcqcn *)state, &state->nic->dcqcn, now);
 }
 
 /* By squaring rather than with pow(), whose last bit differs between C libraries. */
@@ -158,5 +161,6 @@ const struct congestion_control congestion_dcqcn = {
     .state_bytes = sizeof(struct dcqcn),
     .start = start,
     .sending = sending,
+    .timer = timer,
     .notified = notified,
 };

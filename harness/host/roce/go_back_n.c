@@ -30,12 +30,17 @@ static struct packet *next_packet(struct island *island, struct sender *sender, 
     if (!write)
         return NULL;
 
+    /*
+     * The first packet after a timeout asks how far the receiver has got. Otherwise a round that
+     * loses the same packets as the one before would never hear of those that did arrive.
+     */
+    bool restarts = sender->retries > 0 && sender->next_psn == sender->acknowledged_psn;
     struct packet *packet = sender_emit(island, sender, write, sender->next_psn++, now);
     bool last = sender->next_psn == write->end_psn;
 
     if (last)
         sender->current = write->next;
-    if (last || sender->next_psn - sender->requested_psn >= island->spec->ack_every ||
+    if (last || restarts || sender->next_psn - sender->requested_psn >= island->spec->ack_every ||
         !window_is_open(island, sender)) {
         sender->requested_psn = sender->next_psn;
         sender_request_acknowledgement(island, sender, packet, now);

@@ -20,8 +20,8 @@ static void run_timer(struct island *island, struct appointment due)
         port_follow_pauses(island, &island->ports[index], due.time);
         break;
     case TIMER_PACE:
-        if (island->senders.items[index] && island->senders.items[index]->state == SENDER_PACED)
-            port_add_sender(island, island->senders.items[index], due.time);
+        if (island->senders.items[index])
+            sender_pace_timer(island, island->senders.items[index], due.time);
         break;
     case TIMER_RETRY:
         if (island->senders.items[index])

@@ -69,6 +69,7 @@ struct sender {
     uint64_t requested_psn; /* ... covered by a request for an acknowledgement */
     uint64_t posted_psn;
     time_ps ready_at;
+    byte_time gap_pace; /* the pace that `ready_at` was worked out from */
     time_ps timeout_at; /* TIME_NEVER while no acknowledgement is owed */
     time_ps last_sent_at;
     time_ps throttled_ps; /* these two since its last message ended */
@@ -260,6 +261,7 @@ static inline void sender_wake(struct island *island, struct sender *sender, tim
 }
 
 void sender_take_reply(struct island *island, const struct packet *reply, time_ps now);
+void sender_pace_timer(struct island *island, struct sender *sender, time_ps now);
 void sender_retry_timer(struct island *island, struct sender *sender, time_ps now);
 
 /* receiver.c: its receiving half. */

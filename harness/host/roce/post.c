@@ -62,9 +62,10 @@ static struct sender *add_sender(struct island *island, const struct nic *nic,
 {
     struct sender *sender =
         memory_zeroed(1, offsetof(struct sender, congestion) + island->congestion->state_bytes);
-    uint16_t source_port = step->recorded
-                               ? step->source_port
-                               : connection_source_port(nic->host, step->peer, message->job, place);
+    uint16_t source_port =
+        step->recorded ? step->source_port
+                       : connection_source_port(nic->host, step->peer,
+                                                island_job(island, message->job)->id, place);
 
     sender->model = make_model(island, nic, message, step, source_port);
     sender->peer = step->peer;
@@ -74,6 +75,7 @@ static struct sender *add_sender(struct island *island, const struct nic *nic,
     sender->index = (uint32_t)island->senders.count;
     sender->timeout_at = TIME_NEVER;
     sender->congestion.nic = island->spec;
+    sender->congestion.timer_at = TIME_NEVER;
     sender->congestion.line_rate_bps = sender->port->link->rate_bps;
     if (topology_is_reducer(island->setup->topology, nic->host))
         pace_reducer(&sender->congestion, island->setup->topology, nic->host, step->peer);

@@ -113,6 +113,11 @@ void selective_read_acknowledgement(struct island *island, struct sender *sender
         island->congestion->acknowledged(&sender->congestion, &delivery, now);
     if (tally.packets > 0 || sender->acknowledged_psn > acknowledged_before) {
         board->unanswered_probes = 0;
+        /* A packet that has been selectively acknowledged is still owed its cumulative ACK. */
+        if (sender->requested_psn <= sender->acknowledged_psn &&
+            sender->acknowledged_psn < sender->sent_psn &&
+            !is_outstanding(sender, (int64_t)sender->acknowledged_psn))
+            sender->requested_psn = sender->acknowledged_psn + 1;
         sender_renew_timer(island, sender, now);
     }
 }

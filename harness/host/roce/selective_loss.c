@@ -41,13 +41,17 @@ static time_ps mark_overdue(struct island *island, struct sender *sender, time_p
     return TIME_NEVER;
 }
 
-/* The wait runs from the last progress or probe, and doubles with each that goes unanswered. */
+/*
+ * The wait runs from the last progress or probe, and doubles with each that goes unanswered. A lost
+ * packet that is about to be resent asks for an acknowledgement itself, and needs no probe.
+ */
 static time_ps probe_due(const struct island *island, const struct sender *sender)
 {
     const struct scoreboard *board = sender->scoreboard;
     time_ps timeout_ps = island->spec->timeout_ps;
 
-    if (sender->timeout_at == TIME_NEVER || board->lists[FATE_IN_FLIGHT].count == 0 ||
+    if (sender->timeout_at == TIME_NEVER ||
+        (board->lists[FATE_IN_FLIGHT].count == 0 && board->lists[FATE_LOST].count > 0) ||
         patience(island, board) > timeout_ps >> board->unanswered_probes)
         return TIME_NEVER;
     return time_max(sender->timeout_at - timeout_ps, board->probed_at) +
@@ -72,7 +76,7 @@ static void send_probe(struct island *island, struct sender *sender, time_ps now
     probe->psn = board->probe_number;
     probe->roce_flags = ROCE_ACK_REQUEST;
     if (island->spec->entropy == ENTROPY_PACKET)
-        sender_change_source_port(sender);
+        sender_change_source_port(island, sender);
     port_add_reply(island, sender->port, probe, now);
 }
 
@@ -110,6 +114,13 @@ void selective_time_out(struct island *island, struct sender *sender, time_ps no
 
     board->expects_loss = true;
     board->unanswered_probes = 0;
+    /* If every packet has arrived, only the cumulative acknowledgement is missing. */
+    if (board->lists[FATE_IN_FLIGHT].count + board->lists[FATE_LOST].count == 0) {
+        send_probe(island, sender, now);
+        sender_start_timer(island, sender, now);
+        selective_find_losses(island, sender, now);
+        return;
+    }
     sender->requested_psn = sender->acknowledged_psn;
     while (board->lists[FATE_IN_FLIGHT].count > 0)
         selective_mark_lost(island, sender,

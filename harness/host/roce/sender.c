@@ -43,7 +43,7 @@ void sender_move(const struct island *island, struct sender *sender)
     if (island->spec->entropy != ENTROPY_CONGESTION)
         return;
     sender->moved_psn = sender->sent_psn;
-    sender_change_source_port(sender);
+    sender_change_source_port(island, sender);
 }
 
 void sender_move_from(const struct island *island, struct sender *sender, uint64_t psn)
@@ -75,6 +75,26 @@ void sender_take_reply(struct island *island, const struct packet *reply, time_p
     sender_retire(island, sender);
 }
 
+/* The rate may have risen in the middle of a gap, and then the rest of the gap is shorter. */
+void sender_pace_timer(struct island *island, struct sender *sender, time_ps now)
+{
+    if (sender->state != SENDER_PACED)
+        return;
+    if (now >= sender->ready_at) {
+        port_add_sender(island, sender, now);
+        return;
+    }
+    island->congestion->timer(&sender->congestion, now);
+    if (sender->congestion.pace < sender->gap_pace) {
+        __uint128_t left_ps = (uint64_t)(sender->ready_at - now);
+
+        sender->ready_at = now + (time_ps)(left_ps * sender->congestion.pace / sender->gap_pace);
+        sender->gap_pace = sender->congestion.pace;
+    }
+    sender->state = SENDER_IDLE;
+    sender_wake(island, sender, now);
+}
+
 void sender_retry_timer(struct island *island, struct sender *sender, time_ps now)
 {
     sender->timer_set = false;
@@ -85,6 +105,8 @@ void sender_retry_timer(struct island *island, struct sender *sender, time_ps no
         return;
     }
     sender->timeout_at = TIME_NEVER;
+    island->ledger->timeouts++;
+    sender->oldest->message->record.timeouts++;
     island->recovery->time_out(island, sender, now);
     sender_move(island, sender);
     planes_try_next(island, sender, now);
@@ -92,6 +114,7 @@ void sender_retry_timer(struct island *island, struct sender *sender, time_ps no
         sender_wake(island, sender, now);
     } else {
         sender->state = SENDER_FAILED;
+        sender->timeout_at = TIME_NEVER;
         island->ledger->gave_up |= (sender->model.flags & PACKET_FOREGROUND) != 0;
     }
 }

@@ -13,10 +13,11 @@ void sender_move(const struct island *island, struct sender *sender);
 /* The same for trouble that a packet met, unless that was on a path that it has left since. */
 void sender_move_from(const struct island *island, struct sender *sender, uint64_t psn);
 
-static inline void sender_change_source_port(struct sender *sender)
+static inline void sender_change_source_port(const struct island *island, struct sender *sender)
 {
     struct packet *model = &sender->model;
 
+    island->ledger->changed_source_port = true;
     model->source_port = connection_next_source_port(model->source_port);
     model->digest = flow_digest_v4(model->source, model->destination, IP_PROTOCOL_UDP,
                                    model->source_port, ROCE_UDP_PORT);
@@ -26,15 +27,18 @@ static inline void sender_change_source_port(struct sender *sender)
 static inline void sender_line_up(struct island *island, struct sender *sender, bool resending,
                                   time_ps now)
 {
-    time_ps early = sender->ready_at - time_max(now, sender->port->link->free_at);
+    time_ps free_at = time_max(now, sender->port->link->free_at);
 
-    if (early <= 0) {
+    if (sender->ready_at <= free_at) {
         port_add_sender(island, sender, now);
         return;
     }
+
+    time_ps wake_at = time_min(sender->ready_at, time_max(sender->congestion.timer_at, free_at));
+
     sender->state = SENDER_PACED;
-    sender->throttled_ps += resending ? 0 : early;
-    island_add_timer(island, TIMER_PACE, sender->index, sender->ready_at);
+    sender->throttled_ps += resending ? 0 : wake_at - free_at;
+    island_add_timer(island, TIMER_PACE, sender->index, wake_at);
 }
 
 static inline void sender_fill_packet(struct packet *packet, const struct write *write,
@@ -72,6 +76,7 @@ static inline void sender_pace(struct island *island, struct sender *sender,
     /* Up to one gap spent waiting for the port is made up, so the rate is what it says. */
     time_ps gap = byte_time_for(sender->congestion.pace, bytes);
 
+    sender->gap_pace = sender->congestion.pace;
     sender->ready_at = (now - sender->ready_at < gap ? sender->ready_at : now) + gap;
 }
 
@@ -92,7 +97,7 @@ static inline struct packet *sender_emit(struct island *island, struct sender *s
     }
     sender->last_sent_at = now;
     if (island->spec->entropy == ENTROPY_PACKET)
-        sender_change_source_port(sender);
+        sender_change_source_port(island, sender);
     sender_pace(island, sender, packet, now);
     return packet;
 }

@@ -1,6 +1,7 @@
 /* Taking streams through their steps, and matching what arrives with those that wait for it. */
 #include "host/roce/island.h"
 #include "topology/domains.h"
+#include "workload/collective/tree_failures.h"
 
 static uint64_t mail_key(uint32_t source, uint32_t job, uint32_t tag)
 {
@@ -149,12 +150,26 @@ static enum stream_state flush(struct island *island, struct running_stream *str
     return STREAM_ENDED;
 }
 
+/* When the job's reducers can go on, if one of its trees is being rebuilt now. */
+static time_ps trees_rebuilt_at(const struct island *island, const struct job *job, time_ps now)
+{
+    time_ps rebuilt_at = now;
+
+    for (size_t i = 0; i < job->tree_breaks.times.count; i++)
+        if (job->tree_breaks.times.items[i] <= now)
+            rebuilt_at = time_max(rebuilt_at, job->tree_breaks.times.items[i] +
+                                                  tree_rebuild_time(island->setup->scenario));
+    return rebuilt_at;
+}
+
 static enum stream_state take_step(struct island *island, struct running_stream *stream,
                                    time_ps now)
 {
     const struct job *job = island_job(island, stream->job);
     struct step *step = &stream->step;
 
+    if (stream->nic->is_reducer && trees_rebuilt_at(island, job, now) > now)
+        return sleep_until(island, stream, trees_rebuilt_at(island, job, now), now);
     *step = (struct step){0};
     stream->last_step_taken = !job->next(job, &stream->stream, step);
     switch (stream->last_step_taken ? STEP_FLUSH : step->kind) {

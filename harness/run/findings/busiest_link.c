@@ -1,5 +1,7 @@
 /* The link that had more to carry than fits in the ideal time, and whether others could have
  * helped. */
+#include <math.h>
+
 #include "run/findings/inquiry.h"
 
 /* Links side by side are evenly loaded when their mean is at least this share of the busiest. */
@@ -8,6 +10,12 @@
 static time_ps busy_time(const struct inquiry *inquiry, uint32_t port)
 {
     return link_busy_time(&inquiry->totals->links[port], inquiry->topology->ports[port].rate_bps);
+}
+
+/* A frame counts whole as it starts to leave, so the last one may reach past the end. */
+static double percent_of_run(const struct inquiry *inquiry, double busy_ps)
+{
+    return fmin(100, 100 * busy_ps / (double)inquiry->totals->counted_ps);
 }
 
 static uint8_t tier_reached(const struct topology *topology, uint32_t port)
@@ -58,13 +66,13 @@ static char *compare_with_neighbours(const struct inquiry *inquiry, uint32_t por
     }
     if (count == 0)
         return text_copy("");
-    return text_format(
-        " The %u other %slink%s %s %s %s busy for %.0f%%%s%s.", count, any_impaired ? "sound " : "",
-        plural(count, "s"), upward ? "out of" : "down to", lower->name, count == 1 ? "was" : "were",
-        100 * total / count / (double)inquiry->totals->counted_ps, count == 1 ? "" : " on average",
-        total / count >= EVEN_SHARE * (double)busy_time(inquiry, port)
-            ? ", so a better balance among them would gain little"
-            : "");
+    return text_format(" The %u other %slink%s %s %s %s busy for %.0f%%%s%s.", count,
+                       any_impaired ? "sound " : "", plural(count, "s"),
+                       upward ? "out of" : "down to", lower->name, count == 1 ? "was" : "were",
+                       percent_of_run(inquiry, total / count), count == 1 ? "" : " on average",
+                       total / count >= EVEN_SHARE * (double)busy_time(inquiry, port)
+                           ? ", so a better balance among them would gain little"
+                           : "");
 }
 
 void inquire_busiest_link(struct inquiry *inquiry)
@@ -89,6 +97,6 @@ void inquire_busiest_link(struct inquiry *inquiry)
         inquiry_near_end(inquiry, busiest), inquiry_far_end(inquiry, busiest),
         format_size(inquiry->totals->links[busiest].sent.tx_bytes).text, format_time(longest).text,
         format_rate(inquiry->topology->ports[busiest].rate_bps).text,
-        100 * (double)longest / (double)inquiry->totals->counted_ps, beside);
+        percent_of_run(inquiry, (double)longest), beside);
     free(beside);
 }

@@ -62,7 +62,10 @@ static void inquire_flowlets(struct inquiry *inquiry)
 {
     struct quantity gap = format_time(inquiry->scenario->routing.flowlet_gap_ps);
 
-    if (inquiry_counter(inquiry, "flowlets") <= 0 || inquiry_counter(inquiry, "flowlet_moves") != 0)
+    /* A sender that changes its source port moves without the policy, which sees a new flow. */
+    if (inquiry_counter(inquiry, "flowlets") <= 0 ||
+        inquiry_counter(inquiry, "flowlet_moves") != 0 ||
+        inquiry->conductor->whole.ledger.changed_source_port)
         return;
     if (inquiry_counter(inquiry, "flowlet_gaps") == 0 ||
         inquiry->scenario->routing.flowlet_gap_ps > inquiry->duration)
@@ -143,9 +146,11 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
         /* Recorded frames are not sent again, so losing them is no way to be on time. */
         if (request_plays_frames(conductor->setup->request))
             inquire_losses(&inquiry);
+        inquire_timeouts(&inquiry);
         return inquiry.findings;
     }
     inquire_events(&inquiry);
+    inquire_timeouts(&inquiry);
     inquire_last_messages(&inquiry);
     inquire_busiest_link(&inquiry);
     inquire_pauses(&inquiry);

@@ -60,3 +60,4 @@ void inquire_busiest_link(struct inquiry *inquiry);
 void inquire_pauses(struct inquiry *inquiry);
 void inquire_rate_cuts(struct inquiry *inquiry);
 void inquire_losses(struct inquiry *inquiry);
+void inquire_timeouts(struct inquiry *inquiry);

@@ -52,7 +52,7 @@ static struct suspects find_suspects(const struct conductor *conductor)
 static double slowdown(const struct inquiry *inquiry, const struct finished_message *message)
 {
     struct path path;
-    time_ps alone_ps = path_of_message(&path, inquiry->topology, &inquiry->scenario->nic, message);
+    time_ps alone_ps = path_of_message(&path, inquiry->topology, inquiry->scenario, message);
 
     return alone_ps ? (double)time_taken(message) / (double)alone_ps : 0;
 }

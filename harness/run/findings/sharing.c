@@ -1,4 +1,5 @@
 /* The link that a message shared while it was under way, and with whom. */
+#include "policy/policies.h"
 #include "run/findings/inquiry.h"
 #include "run/path.h"
 #include "topology/domains.h"
@@ -28,16 +29,12 @@ static bool hosts_keep_one_path(const struct inquiry *inquiry)
 /* Whether all packets of a message take one path, as long as the fabric does not change. */
 static bool messages_keep_one_path(const struct inquiry *inquiry)
 {
-    static const char *const by_flow[] = {"ecmp", "ecmp-qp", "planned"};
-
     if (inquiry->totals->switches.path_choices == 0)
         return true;
     if (!hosts_keep_one_path(inquiry))
         return false;
-    for (size_t i = 0; i < COUNT_OF(by_flow); i++)
-        if (strcmp(inquiry->scenario->routing.policy, by_flow[i]) == 0)
-            return true;
-    return inquiry_counter(inquiry, "flowlet_moves") == 0;
+    return policy_granularity(inquiry->scenario->routing.policy) == PER_FLOW ||
+           inquiry_counter(inquiry, "flowlet_moves") == 0;
 }
 
 static bool routes_may_change_under(const struct inquiry *inquiry,
@@ -117,7 +114,7 @@ static void gather_rivals(const struct inquiry *inquiry, const struct finished_m
     if (!path_from_trail(&path, inquiry->topology, message->destination, message->trail))
         return;
 
-    time_ps round_trip = path_message_time(&path, inquiry->topology, 0, inquiry->scenario->nic.mtu);
+    time_ps round_trip = path_message_time(&path, inquiry->topology, inquiry->scenario, 0);
 
     for (size_t age = 0; age < COUNT_OF(log->recent); age++) {
         for (size_t i = 0; i < log->recent[age].messages.count; i++) {

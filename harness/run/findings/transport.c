@@ -84,3 +84,27 @@ void inquire_losses(struct inquiry *inquiry)
                     cost ? " Recovery cost " : "", cost ? cost : "", cost ? "." : "");
     free(cost);
 }
+
+void inquire_timeouts(struct inquiry *inquiry)
+{
+    uint64_t timeouts = inquiry->conductor->whole.ledger.timeouts;
+    const struct finished_message *message = &inquiry->conductor->log.timed_out;
+
+    if (timeouts == 0)
+        return;
+
+    char *longest =
+        message->timeouts == 0
+            ? text_copy("")
+            : text_format(" The longest message that waited for one, %s -> %s (%s), took %s.",
+                          inquiry_name(inquiry, message->source),
+                          inquiry_name(inquiry, message->destination),
+                          format_size(message->bytes).text,
+                          format_time(message->end - message->start).text);
+
+    inquiry_add(inquiry, "timeout", NO_PORT,
+                "Senders had %s retransmission timeout%s (nic.timeout is %s).%s",
+                format_count(timeouts).text, plural(timeouts, "s"),
+                format_time(inquiry->scenario->nic.timeout_ps).text, longest);
+    free(longest);
+}

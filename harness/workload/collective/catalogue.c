@@ -58,14 +58,14 @@ static bool under_switches(struct team *team, const struct group_request *reques
                            const struct topology *topology, struct error *error)
 {
     team->arrangement.rows = team->ranks;
-    return reduction_trees_add(team, topology, request->seed, error);
+    return reduction_trees_add(team, request, topology, error);
 }
 
 static bool by_domain_under_switches(struct team *team, const struct group_request *request,
                                      const struct topology *topology, struct error *error)
 {
     return by_domain(team, request, topology, error) &&
-           reduction_trees_add(team, topology, request->seed, error);
+           reduction_trees_add(team, request, topology, error);
 }
 
 /* A kind's first algorithm is its default. */

@@ -48,7 +48,8 @@ static const struct algorithm *make_team(struct team *team, const struct workloa
                                         .count = (uint32_t)ranks.hosts.count,
                                         .order = spec->order,
                                         .imbalance = spec->imbalance,
-                                        .seed = entry->seed};
+                                        .seed = entry->seed,
+                                        .failures = entry->failures};
 
         algorithm = catalogue_make_team(team, &request, spec->channels, entry->topology, error);
     }

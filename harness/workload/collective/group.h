@@ -5,7 +5,7 @@
 #pragma once
 
 #include "topology/topology.h"
-#include "workload/stream.h"
+#include "workload/collective/tree_failures.h"
 
 struct group_request {
     /* "allreduce", "allgather", "reducescatter", "alltoall" or "broadcast", from the first host. */
@@ -23,6 +23,7 @@ struct group_request {
      * connections from this number up, group_helper_routes() of each, which no others may use.
      */
     uint32_t first_helper_route;
+    struct tree_failures failures;
 };
 
 /* One rank's part in one run of the collective. All ranks give the same but for `rank`. */

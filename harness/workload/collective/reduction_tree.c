@@ -11,12 +11,21 @@ struct planting {
     struct team *team;
     const struct topology *topology;
     uint32_t column;
-    uint32_t *hops; /* these two are of the last search */
+    const time_ps *fails_at_ps; /* by port, or NULL */
+    time_ps failed_by_ps;       /* links that have failed by then are left out */
+    uint32_t *hops;             /* these two are of the last search */
     uint32_t *came_from;
     uint32_t *farthest; /* hops to the farthest of the column's leaves */
     uint32_t *trees;    /* how many pass through it; kept from column to column */
     struct map helpers; /* by switch */
 };
+
+static time_ps fails_at(const struct planting *planting, uint32_t node, uint32_t port)
+{
+    return planting->fails_at_ps
+               ? planting->fails_at_ps[planting->topology->nodes[node].first_port + port]
+               : TIME_NEVER;
+}
 
 /* Breadth first, over switches alone. */
 static void search_from(struct planting *planting, uint32_t start)
@@ -33,7 +42,8 @@ static void search_from(struct planting *planting, uint32_t start)
         for (uint32_t port = 0; port < topology->nodes[*node].port_count; port++) {
             uint32_t peer = topology_port(topology, *node, port)->peer;
 
-            if (peer < topology->host_count || planting->hops[peer] != UNREACHED)
+            if (peer < topology->host_count || planting->hops[peer] != UNREACHED ||
+                fails_at(planting, *node, port) <= planting->failed_by_ps)
                 continue;
             planting->hops[peer] = planting->hops[*node] + 1;
             planting->came_from[peer] = *node;
@@ -49,6 +59,7 @@ static void measure_to_leaves(struct planting *planting)
     uint32_t rows = planting->team->arrangement.rows;
     struct map measured = {0};
 
+    memset(planting->farthest, 0, topology->node_count * sizeof(*planting->farthest));
     for (uint32_t row = 0; row < rows; row++) {
         uint32_t leaf =
             leaf_of(topology, team_host(planting->team, 0, planting->column * rows + row));
@@ -107,6 +118,59 @@ static uint32_t choose_root(const struct planting *planting, uint64_t turn)
     return root;
 }
 
+/* When the tree of the last search first loses all the cables between two of its switches. */
+static time_ps breaks_at(const struct planting *planting)
+{
+    const struct topology *topology = planting->topology;
+    uint32_t rows = planting->team->arrangement.rows;
+    time_ps first_ps = TIME_NEVER;
+
+    for (uint32_t row = 0; planting->fails_at_ps && row < rows; row++) {
+        uint32_t node =
+            leaf_of(topology, team_host(planting->team, 0, planting->column * rows + row));
+
+        for (; planting->came_from[node] != NO_NODE; node = planting->came_from[node]) {
+            time_ps last_ps = 0;
+
+            for (uint32_t port = 0; port < topology->nodes[node].port_count; port++)
+                if (topology_port(topology, node, port)->peer == planting->came_from[node])
+                    last_ps = time_max(last_ps, fails_at(planting, node, port));
+            first_ps = time_min(first_ps, last_ps);
+        }
+    }
+    return first_ps;
+}
+
+/*
+ * Leaves the tree in `came_from`, and returns false if there is none. Where a failure leaves no
+ * tree, the one before it stays, and waits for its link.
+ */
+static bool find_tree(struct planting *planting, uint64_t turn, struct time_list *breaks)
+{
+    uint32_t root = NO_NODE;
+    time_ps rebuilt_for_ps = -1;
+
+    for (planting->failed_by_ps = -1; planting->failed_by_ps != TIME_NEVER;
+         planting->failed_by_ps = breaks_at(planting)) {
+        measure_to_leaves(planting);
+
+        uint32_t next_root = choose_root(planting, turn);
+
+        if (next_root == NO_NODE)
+            break;
+        if (root != NO_NODE)
+            ARRAY_PUSH(&breaks->times, planting->failed_by_ps);
+        root = next_root;
+        rebuilt_for_ps = planting->failed_by_ps;
+        search_from(planting, root);
+    }
+    if (root == NO_NODE)
+        return false;
+    planting->failed_by_ps = rebuilt_for_ps;
+    search_from(planting, root);
+    return true;
+}
+
 static uint32_t add_reducer(struct planting *planting, uint32_t switch_node)
 {
     struct team *team = planting->team;
@@ -149,33 +213,28 @@ static void graft(struct planting *planting, uint32_t rank)
 }
 
 static bool plant_tree(struct team *team, const struct topology *topology, uint32_t column,
-                       uint32_t *trees, uint64_t seed)
+                       uint32_t *trees, const struct group_request *request)
 {
     uint32_t rows = team->arrangement.rows;
     struct planting planting = {
         .team = team,
         .topology = topology,
         .column = column,
+        .fails_at_ps = request->failures.fails_at_ps,
         .hops = memory_zeroed(topology->node_count, sizeof(uint32_t)),
         .came_from = memory_zeroed(topology->node_count, sizeof(uint32_t)),
         .farthest = memory_zeroed(topology->node_count, sizeof(uint32_t)),
         .trees = trees,
     };
+    bool found = find_tree(&planting, (request->seed >> 32) + column, request->failures.breaks);
 
-    measure_to_leaves(&planting);
-
-    uint32_t root = choose_root(&planting, (seed >> 32) + column);
-
-    if (root != NO_NODE) {
-        search_from(&planting, root);
-        for (uint32_t row = 0; row < rows; row++)
-            graft(&planting, column * rows + row);
-    }
+    for (uint32_t row = 0; found && row < rows; row++)
+        graft(&planting, column * rows + row);
     free(planting.hops);
     free(planting.came_from);
     free(planting.farthest);
     map_free(&planting.helpers);
-    return root != NO_NODE;
+    return found;
 }
 
 static bool check_fabric(const struct team *team, const struct topology *topology,
@@ -191,8 +250,8 @@ static bool check_fabric(const struct team *team, const struct topology *topolog
     return true;
 }
 
-bool reduction_trees_add(struct team *team, const struct topology *topology, uint64_t seed,
-                         struct error *error)
+bool reduction_trees_add(struct team *team, const struct group_request *request,
+                         const struct topology *topology, struct error *error)
 {
     if (!check_fabric(team, topology, error))
         return false;
@@ -206,7 +265,7 @@ bool reduction_trees_add(struct team *team, const struct topology *topology, uin
     bool planted = true;
 
     for (uint32_t column = 0; planted && column < team->routes; column++)
-        planted = plant_tree(team, topology, column, trees, seed);
+        planted = plant_tree(team, topology, column, trees, request);
     free(trees);
     return planted ||
            BAD_INPUT(error, "no switch joins the rails of these ranks; `hierarchical-switch' sums "

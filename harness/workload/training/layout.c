@@ -96,6 +96,7 @@ static bool add_group(struct training_plan *plan, const struct workload_entry *e
         .imbalance = dimension == DIMENSION_EP ? plan->imbalance : 1,
         .seed = plan->seed,
         .first_helper_route = FIRST_HELPER_ROUTE + plan->helper_routes,
+        .failures = entry->failures,
     };
     struct group *group = group_new(&request, entry->topology, error);
 
