@@ -28,8 +28,11 @@ struct frame_host {
 long double frame_host_span_ps(const struct recording *recording,
                                const struct replay_options *replay)
 {
-    return frame_due_ps(recording, replay, replay->loops - 1,
-                        recording_facts(recording)->duration_ps);
+    if (replay->topspeed)
+        return 0;
+    return ((long double)frame_loop_ps(recording) * (replay->loops - 1) +
+            (long double)recording_facts(recording)->duration_ps) /
+           replay->multiplier;
 }
 
 static time_ps start_unless_paused(const struct frame_host *host, const struct frame_queue *queue)
@@ -60,17 +63,19 @@ static void split_paused_priorities(struct frame_host *host)
     }
 }
 
-static struct frame_queue *next_queue(struct frame_host *host)
+static struct frame_queue *next_queue(struct frame_host *host, time_ps *best_start)
 {
     struct frame_queue *best = &host->shared;
 
+    *best_start = next_start(host, best);
     for (unsigned left = host->delayed; left; left &= left - 1) {
         struct frame_queue *queue = &host->own[__builtin_ctz(left)];
         time_ps start = next_start(host, queue);
-        time_ps best_start = next_start(host, best);
 
-        if (start < best_start || (start == best_start && queue->finish_tag < best->finish_tag))
+        if (start < *best_start || (start == *best_start && queue->finish_tag < best->finish_tag)) {
             best = queue;
+            *best_start = start;
+        }
     }
     return best;
 }
@@ -122,8 +127,8 @@ static time_ps run_until(struct frame_host *host, time_ps until)
     for (;;) {
         split_paused_priorities(host);
 
-        struct frame_queue *queue = next_queue(host);
-        time_ps start = next_start(host, queue);
+        time_ps start;
+        struct frame_queue *queue = next_queue(host, &start);
         time_ps expiry = TIME_NEVER;
 
         for (uint32_t port = 0; port < host->port_count; port++)
@@ -191,7 +196,8 @@ static void create(struct hosts *hosts)
         host->shared = (struct frame_queue){.setup = hosts->setup,
                                             .ports = host->ports,
                                             .port_count = host->port_count,
-                                            .host = (uint16_t)host->id};
+                                            .host = (uint16_t)host->id,
+                                            .loop_ps = frame_loop_ps(hosts->setup->recording)};
         node->state = host;
     }
     for (size_t i = 0; i < placement->addresses.count; i++) {

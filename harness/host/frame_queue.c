@@ -1,21 +1,28 @@
 #include "host/frame_queue.h"
 
-/* A loop starts one mean gap after the last one's end. */
-long double frame_due_ps(const struct recording *recording, const struct replay_options *replay,
-                         uint32_t loop, time_ps time)
+time_ps frame_loop_ps(const struct recording *recording)
 {
+    const struct recording_facts *facts = recording_facts(recording);
+
+    return facts->duration_ps +
+           (facts->frames > 1 ? facts->duration_ps / (time_ps)(facts->frames - 1) : 0);
+}
+
+static time_ps due_time(const struct frame_queue *queue, const struct frame_source *source)
+{
+    const struct replay_options *replay = &queue->setup->replay;
+
     if (replay->topspeed)
         return 0;
-
-    const struct recording_facts *facts = recording_facts(recording);
-    time_ps gap = facts->frames > 1 ? facts->duration_ps / (time_ps)(facts->frames - 1) : 0;
-
-    return ((long double)(facts->duration_ps + gap) * loop + (long double)time) /
-           replay->multiplier;
+    if (replay->multiplier == 1)
+        return queue->loop_ps * source->loop + source->frame.time_ps;
+    return (
+        time_ps)(((long double)queue->loop_ps * source->loop + (long double)source->frame.time_ps) /
+                 replay->multiplier);
 }
 
 /* All of a host's ports map classes to priorities alike. */
-static void classify(const struct frame_queue *queue, struct packet *packet)
+static inline void classify(const struct frame_queue *queue, struct packet *packet)
 {
     int dscp = queue->setup->replay.dscp;
 
@@ -41,7 +48,7 @@ void frame_queue_add_source(struct frame_queue *queue, size_t address)
 
     source.finished = !spool_next(source.cursor, &source.frame);
     ARRAY_PUSH(&queue->sources, source);
-    for (uint8_t dscp = 0; dscp < DSCP_COUNT; dscp++) {
+    for (unsigned dscp = 0; dscp < DSCP_COUNT; dscp++) {
         struct packet packet = {.tos = (uint8_t)(dscp << 2)};
 
         if (classes.untagged_dscps >> dscp & 1)
@@ -83,9 +90,7 @@ static void read_head(struct frame_queue *queue, struct frame_source *source)
     packet->order = (uint32_t)++queue->position;
     classify(queue, packet);
     queue->port = &queue->ports[hash_below(packet->digest, queue->port_count)];
-    queue->due = setup->replay.topspeed ? 0
-                                        : (time_ps)frame_due_ps(setup->recording, &setup->replay,
-                                                                source->loop, frame->time_ps);
+    queue->due = due_time(queue, source);
     queue->ideal_sent = time_max(queue->ideal_sent, queue->due) +
                         fair_wire_time(queue->port, queue->port_count, packet);
     if (spool_next(source->cursor, &source->frame))

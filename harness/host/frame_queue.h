@@ -22,6 +22,7 @@ struct frame_queue {
     struct host_port *ports;
     uint32_t port_count;
     uint16_t host;
+    time_ps loop_ps;
 
     uint8_t priorities; /* a bit for each that this queue sends; it passes over the others */
     bool has_head;
@@ -42,13 +43,14 @@ void frame_queue_advance(struct frame_queue *queue, uint64_t end);
 void frame_queue_split(struct frame_queue *queue, struct frame_queue *to);
 void frame_queue_free(struct frame_queue *queue);
 
-/* When a frame of this loop and recorded time is due, which may be past TIME_MAX. */
-long double frame_due_ps(const struct recording *recording, const struct replay_options *replay,
-                         uint32_t loop, time_ps time);
+/* From one loop's start to the next's, which is one mean gap after its end. */
+time_ps frame_loop_ps(const struct recording *recording);
 
 /* The least time that a host's links need for a packet, were they all used evenly. */
 static inline time_ps fair_wire_time(const struct host_port *port, uint32_t port_count,
                                      const struct packet *packet)
 {
-    return byte_time_for(port->pace, packet_wire_bytes(packet)) / port_count;
+    time_ps time = byte_time_for(port->pace, packet_wire_bytes(packet));
+
+    return port_count > 1 ? time / port_count : time;
 }
