@@ -19,6 +19,7 @@ DEFINED_IN = {
     "Changes that events make to ports": "timeline.c MAX_CHANGES",
     "New sets of tables that they call for; fewer above 50,000 ports":
         "reaction.c MAX_RECOMPUTATIONS",
+    "Changes of tables, on all switches together": "reaction.c MAX_UPDATES",
     "Hosts": "fabric_spec.h FABRIC_MAX_HOSTS",
     "Switches": "fabric_spec.h FABRIC_MAX_SWITCHES",
     "Links": "fabric_spec.h FABRIC_MAX_LINKS",
@@ -55,8 +56,11 @@ DEFINED_IN = {
     "`pci` and `vdev` devices in a process": "layout.h LAB_MAX_ETHDEVS",
     "Entries of `ports`, `routes` or `servers`": "lab_keys.c MAX_ENTRIES",
     "A control request": "rpc.h RPC_MAX_MESSAGE_BYTES",
+    "Its memory once parsed; programs may take 24 times their length more":
+        "rpc.h RPC_MAX_PARSED_BYTES",
     "Control clients; one more replaces the one that has been silent longest":
         "rpc.h RPC_MAX_CLIENTS",
+    "Metrics connections; one more replaces the oldest": "metrics_server.h METRICS_MAX_CLIENTS",
 }
 PS_PER_DAY = 86400 * 10**12
 SMALL = clos(2, 4, 2)
