@@ -70,6 +70,9 @@ void add_comparison_row(struct table *table, const json_t *result, const struct 
 
     row_start(table, series);
     add_time(table, result, series);
+    if (result_any_has(result, "summary", "network_us"))
+        table_figure(table, "network", "%s",
+                     cell_time(result_number(summary, "network_us.mean")).text);
     if (result_any_has(result, "summary", "message_p99_us"))
         table_figure(table, "p99 message", "%s", cell_time(tail_us).text);
     table_figure(table, "vs ideal", "%s", cell_ratio(result_number(summary, "over_ideal"), 1).text);

@@ -54,7 +54,7 @@ void html_report_take_picture(struct html_report *report, const json_t *runs)
     static const char *const shown[] = {"picture",   "seed",     "status",       "completion_us",
                                         "ideal_us",  "findings", "warnings",     "events",
                                         "packets",   "messages", "pause_frames", "peak_queue_bytes",
-                                        "paused_us", "training"};
+                                        "paused_us", "training", "network_us"};
     size_t count = json_array_size(runs);
     json_t *run = json_array_get(runs, count - 1);
     json_t *details = json_pack("{sI}", "number", (json_int_t)count);

@@ -53,6 +53,9 @@ static void describe(const struct series *series)
                   tail.max > 0 ? sample_to_json(tail) : json_null(), "ideal_us",
                   ideal.mean > 0 ? json_real(ideal.mean) : json_null(), "over_ideal",
                   ideal.mean > 0 ? json_real(time.mean / ideal.mean) : json_null()));
+    if (result_field(series_run(series, 0), "network_us"))
+        json_object_set_new(series->summary, "network_us",
+                            sample_to_json(series_completed_sample(series, "network_us")));
 }
 
 bool summary_has_several_policies(const json_t *result)

@@ -141,6 +141,17 @@ static void add_work(json_t *run, const struct conductor *conductor)
                              &conductor->phases[index]);
 }
 
+static void add_network_time(json_t *run, const struct conductor *conductor)
+{
+    const struct message_totals *totals = &conductor->log.jobs[0];
+    time_ps time = totals->last_end - totals->first_start;
+
+    json_object_set_new(run, "network_us",
+                        conductor->phases[0].ended
+                            ? json_us(time - time_min(conductor->setup->recorded_gaps_ps, time))
+                            : json_null());
+}
+
 static void add_packets(json_t *run, const struct ledger *ledger,
                         const struct fabric_totals *totals)
 {
@@ -253,6 +264,8 @@ static json_t *make_run(struct conductor *conductor, const struct fabric_totals 
         json_object_set_new(
             run, "recorded_us",
             json_us((time_ps)frame_host_span_ps(request->recording, &request->replay)));
+    if (request_plays_messages(request))
+        add_network_time(run, conductor);
     if (conductor->status == RUN_COMPLETED)
         scale_back_times(run, conductor);
     add_packets(run, ledger, totals);

@@ -64,7 +64,7 @@ void recorded_frames_add_traffic(const struct run_request *request, struct traff
 
 static bool is_lossy(const struct scenario *scenario, int dscp)
 {
-    return !(scenario->switches.pfc.priorities >> scenario_priority(scenario, (uint32_t)dscp) & 1);
+    return !scenario_dscp_is_lossless(scenario, (uint32_t)dscp);
 }
 
 /* That of a RoCE frame with more than an acknowledgement or a CNP, which may have other classes. */
@@ -101,7 +101,7 @@ static int lossy_dscp(const struct run_request *request)
     int dscp = NO_DSCP;
 
     if (facts->mode == REPLAY_MESSAGES)
-        return is_lossy(request->scenario, facts->dscp) ? facts->dscp : NO_DSCP;
+        return facts->dscp && is_lossy(request->scenario, facts->dscp) ? facts->dscp : NO_DSCP;
     for (size_t source = 0; dscp == NO_DSCP && source < facts->address_count; source++)
         dscp = lossy_dscp_of_sender(request, source);
     return dscp;
@@ -110,13 +110,11 @@ static int lossy_dscp(const struct run_request *request)
 void recorded_frames_check_class(const struct run_request *request, struct warnings *warnings)
 {
     const struct scenario *scenario = request->scenario;
-    int lossless = 26; /* RoCE's usual one, or else the next that will do */
+    int lossless = scenario_lossless_dscp(scenario);
 
     if (request->replay.dscp >= 0 || !scenario->switches.pfc.enabled ||
         scenario->switches.trust != TRUST_DSCP)
         return;
-    for (int tried = 0; tried < DSCP_COUNT && is_lossy(scenario, lossless); tried++)
-        lossless = (lossless + 1) % DSCP_COUNT;
 
     int dscp = is_lossy(scenario, lossless) ? NO_DSCP : lossy_dscp(request);
 

@@ -91,7 +91,11 @@ static bool build_jobs(struct run_setup *setup, struct error *error)
     const struct scenario *scenario = request->scenario;
 
     if (request->recording) {
-        struct job *job = recording_job(request->recording, &request->replay, request->topology,
+        struct replay_options options = request->replay;
+
+        options.lossless_dscp = scenario_lossless_dscp(scenario);
+
+        struct job *job = recording_job(request->recording, &options, request->topology,
                                         request->placement, error);
 
         if (!job)
@@ -189,6 +193,8 @@ bool setup_build(struct run_setup *setup, const struct run_request *request, str
         setup->ideals = memory_zeroed(setup->workload.jobs.count, sizeof(*setup->ideals));
         setup->ideal = workload_ideal(&setup->workload, scenario, topology, setup->ideals);
     }
+    if (request_plays_messages(request) && request->replay.gaps > 0)
+        setup->recorded_gaps_ps = job_time_without_network(setup->workload.jobs.items[0]);
     setup->window_ps = shortest_window(topology);
     setup->tapped = memory_zeroed(topology->node_count, sizeof(*setup->tapped));
     for (size_t i = 0; i < request->captured_count; i++)

@@ -17,7 +17,8 @@ struct run_setup {
     struct known_flows flows; /* those that the controller is told of */
     struct job_ideal *ideals; /* by job */
     struct job_ideal ideal;
-    bool endless; /* it has only background traffic, and runs until its time limit */
+    time_ps recorded_gaps_ps; /* what replayed messages take on an infinitely fast fabric */
+    bool endless;             /* it has only background traffic, and runs until its time limit */
     struct timeline timeline;
     struct host_seat *seats;
     bool *tapped; /* by node */
@@ -40,6 +41,12 @@ void setup_free(struct run_setup *setup);
 static inline bool request_plays_frames(const struct run_request *request)
 {
     return request->recording && recording_facts(request->recording)->mode == REPLAY_FRAMES;
+}
+
+/* If so, they are the run's first job. */
+static inline bool request_plays_messages(const struct run_request *request)
+{
+    return request->recording && !request_plays_frames(request);
 }
 
 static inline const struct program *setup_program(const struct run_setup *setup, uint32_t node)

@@ -30,6 +30,7 @@ struct replay_options {
     double gaps;     /* the hosts' own waits between messages are multiplied by this */
     uint32_t copies; /* of the job, each on hosts of its own */
     int dscp;        /* all traffic goes in this class, ECN-capable; -1 keeps what was recorded */
+    uint8_t lossless_dscp; /* without `dscp`: for messages recorded over TCP or with DSCP 0 */
 };
 
 struct recording_facts {
@@ -42,7 +43,7 @@ struct recording_facts {
     /* In messages mode: */
     uint64_t messages;      /* to send, the requests of READs among them */
     double free_send_share; /* of those, the share that was found to wait for no receive */
-    uint8_t dscp;           /* the class with the most payload */
+    uint8_t dscp;           /* the class with the most payload; TCP counts as 0 */
 };
 
 /* A path of "-" is standard input. Captures with nothing to replay are an error. */

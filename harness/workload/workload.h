@@ -29,3 +29,5 @@ struct job_ideal {
  */
 struct job_ideal workload_ideal(const struct workload *workload, const struct scenario *scenario,
                                 const struct topology *topology, struct job_ideal *ideals);
+/* What a foreground job would take on an infinitely fast fabric: its hosts' own waits alone. */
+time_ps job_time_without_network(const struct job *job);

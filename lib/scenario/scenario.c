@@ -125,3 +125,18 @@ uint8_t scenario_priority(const struct scenario *scenario, uint32_t dscp)
 {
     return scenario->switches.dscp_priority[dscp % DSCP_COUNT];
 }
+
+bool scenario_dscp_is_lossless(const struct scenario *scenario, uint32_t dscp)
+{
+    return scenario->switches.pfc.priorities >> scenario_priority(scenario, dscp) & 1;
+}
+
+uint8_t scenario_lossless_dscp(const struct scenario *scenario)
+{
+    const uint32_t usual = 26;
+
+    for (uint32_t dscp = usual; dscp < usual + DSCP_COUNT; dscp++)
+        if (scenario_dscp_is_lossless(scenario, dscp))
+            return (uint8_t)(dscp % DSCP_COUNT);
+    return (uint8_t)usual;
+}

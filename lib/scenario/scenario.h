@@ -83,6 +83,9 @@ bool scenario_suits_lab(const struct scenario *scenario, struct warnings *warnin
 
 /* The priority that a host's NIC gives to frames of this DSCP: that of the switches' own map. */
 uint8_t scenario_priority(const struct scenario *scenario, uint32_t dscp);
+bool scenario_dscp_is_lossless(const struct scenario *scenario, uint32_t dscp);
+/* RoCE's usual DSCP, 26; or, if only others are lossless, the next of those. */
+uint8_t scenario_lossless_dscp(const struct scenario *scenario);
 
 /*
  * Puts the key's place before the message: "lab.yaml:9:11: routing.policy: ", or the option that

@@ -1,7 +1,8 @@
 """`railfab replay --mode messages`: a recorded job reacts to the fabric as the real one would."""
 import random
 
-from capture_kit import READ_REQUEST, READ_RESPONSE, frames_of, message, paced, pcap, reth, roce
+from capture_kit import READ_REQUEST, READ_RESPONSE, frames_of, message, paced, pcap, reth, roce, tcp
+from frame_kit import frames_in
 from kit import NO_CC, PCAPS, Case, clos, main, wire_us
 
 NIC = {**NO_CC, "mtu": 4096}
@@ -109,6 +110,18 @@ class Dependencies(Replaying):
             self.assertNear(self.replay(path, gaps=gaps)["completion_us"],
                             20 * one_way_us(64) + 2 + 19 * 100 * gaps, 0.005)
 
+    def test_the_network_time_leaves_out_the_recorded_waits(self):
+        path = self.made(paced([frame for turn in range(20) for frame in
+                                message(1 + turn % 2, 2 - turn % 2, 64, turn // 2)], step_ns=100_000))
+        for gaps in 0, 0.5, 1:
+            run = self.replay(path, gaps=gaps)
+            self.assertNear(run["network_us"], 20 * one_way_us(64) + 2, 0.005)
+            shares = [found["share"] for found in run["findings"] if found["kind"] == "recorded_gaps"]
+            self.assertEqual(len(shares), gaps > 0)
+            self.assertNear(sum(shares) * run["completion_us"], 19 * 100 * gaps, 0.001)
+        self.assertRegex(self.call("replay", path, "--mode", "messages").stdout, r"time +network ")
+        self.assertNotIn("network_us", self.one("replay", path))
+
     def test_a_read_takes_a_round_trip(self):
         frames = []
         for psn in range(10):
@@ -152,6 +165,26 @@ class Dependencies(Replaying):
         run = self.replay(self.made(paced([roce(1, 2, 4, psn, 64) for psn in range(20)])))
         self.assertIn("no dependency was found for 100% of the sends", run.stderr)
         self.assertNotIn("dependency", self.replay(RING).stderr)
+
+
+class Classes(Replaying):
+    def sent_dscps(self, frames, *options):
+        run = self.replay(self.made(paced(frames)), "--capture", "host1", *options)
+        return {frame[15] >> 2 for frame in frames_in(run.folder / "host1.pcap")}
+
+    def test_tcp_and_dscp_0_run_in_the_lossless_class(self):
+        marked_tcp = bytearray(tcp(1, 2, 1, 1000, flags=0x18))
+        marked_tcp[15] = 10 << 2
+        for frames in [tcp(1, 2, 1, 1000, flags=0x18)], [bytes(marked_tcp)], message(1, 2, 64, 0, tos=0):
+            self.assertEqual(self.sent_dscps(frames), {26})
+            self.assertEqual(self.sent_dscps(frames, "--dscp", 0), {0})
+
+    def test_the_lossless_class_is_the_fabrics_own(self):
+        self.assertEqual(self.sent_dscps(message(1, 2, 64, 0, tos=0),
+                                         "--set", "switch.dscp={26: 0, 40: 3}"), {40})
+
+    def test_roce_keeps_any_other_class(self):
+        self.assertEqual(self.sent_dscps(message(1, 2, 64, 0, tos=10 << 2)), {10})
 
 
 class RoundTrip(Replaying):

@@ -36,6 +36,7 @@ function comparisonCard(combinations) {
     ...Object.keys(combinations[0].settings).map((key) => [key, (one) => settingText(one.settings[key])]),
     longest > 0 && [`from 0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
     ["time", (one) => html("b", {}, timeOf(one.completion_us))],
+    any((one) => one.network_us) && ["network", (one) => timeOf(one.network_us)],
     [any((one) => one.versus_fastest) ? "vs fastest" : "status", standing],
     ["vs ideal", (one) => formatRatio(one.over_ideal)],
     any((one) => one.versus_baseline) && ["vs baseline", baselineCell],

@@ -6,6 +6,7 @@ function runTiles(run) {
   return html("div", { class: "tiles" },
     run.status === "completed" ? tile("Time", formatTime(run.completion_us))
       : tile("Status", html("span", { class: "bad" }, run.status)),
+    typeof run.network_us === "number" && tile("Network", formatTime(run.network_us)),
     tile("Ideal", run.ideal_us ? formatTime(run.ideal_us) : "–"),
     run.messages.count ? tile("Messages done", formatCount(run.messages.completed)) : tile("Packets delivered", formatCount(run.packets.delivered)),
     tile("Peak queue", formatBytes(run.peak_queue_bytes)),

@@ -8,6 +8,8 @@
 
 #define VICTIM_SLOWDOWN 1.5
 #define EVENTS_NAMED 3
+/* Recorded waits that take more than this share of a job hide what the fabric does. */
+#define MOSTLY_GAPS 0.5
 
 void inquiry_add(struct inquiry *inquiry, const char *kind, uint32_t port, const char *format, ...)
 {
@@ -100,6 +102,27 @@ static void inquire_events(struct inquiry *inquiry)
     json_decref(events);
 }
 
+static void inquire_recorded_gaps(struct inquiry *inquiry)
+{
+    time_ps gaps_ps = inquiry->conductor->setup->recorded_gaps_ps;
+
+    if (gaps_ps == 0 || !inquiry->conductor->phases[0].ended)
+        return;
+
+    const struct message_totals *totals = &inquiry->conductor->log.jobs[0];
+    time_ps job_ps = time_max(totals->last_end - totals->first_start, gaps_ps);
+    double share = (double)gaps_ps / (double)job_ps;
+
+    inquiry_add(inquiry, "recorded_gaps", NO_PORT,
+                "The hosts' recorded waits are %.1f%% of the replayed job's %s, and the network "
+                "adds %s.%s",
+                floor(1000 * share) / 10, format_time(job_ps).text,
+                format_time(job_ps - gaps_ps).text,
+                share > MOSTLY_GAPS ? " To time the communication alone, use --gaps 0." : "");
+    json_object_set_new(json_array_get(inquiry->findings, json_array_size(inquiry->findings) - 1),
+                        "share", json_real(share));
+}
+
 /* Findings are of what was run, while the run's own time is scaled back. */
 static const char *name_of_run(const struct workload *workload)
 {
@@ -140,6 +163,7 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
         .findings = json_array(),
     };
 
+    inquire_recorded_gaps(&inquiry);
     if (inquire_ideal(&inquiry)) {
         if (inquire_victim(&inquiry))
             inquire_pauses(&inquiry);

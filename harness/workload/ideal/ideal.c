@@ -17,7 +17,7 @@ struct walker {
 
 struct walk {
     const struct job *job;
-    struct open_fabric *fabric;
+    struct open_fabric *fabric; /* NULL for an infinitely fast one */
     struct walker *walkers;
     struct map mailboxes;
     /* A token is an arrival at a mailbox; or, with the WAITING bit, the end of a stream's wait. */
@@ -43,7 +43,9 @@ static uint64_t mailbox_of(uint32_t source, uint32_t destination, uint32_t tag)
 static void send(struct walk *walk, struct walker *walker, const struct step *step, time_ps now)
 {
     uint32_t host = walker->stream.host;
-    struct passage passage = open_fabric_send(walk->fabric, host, step->peer, step->bytes, now);
+    struct passage passage =
+        walk->fabric ? open_fabric_send(walk->fabric, host, step->peer, step->bytes, now)
+                     : (struct passage){.arrival_ps = now, .acknowledged_ps = now};
     time_ps all_sent_ps =
         backlog_add(&walker->backlogs[passage.outlet], now, passage.wire_ps, passage.round_trip_ps);
 
@@ -177,9 +179,11 @@ static struct job_ideal walk_job(const struct job *job, struct open_fabric *fabr
         .first_send_ps = TIME_NEVER,
     };
 
-    open_fabric_begin_job(fabric);
+    if (fabric)
+        open_fabric_begin_job(fabric);
     play(&walk);
-    walk.end_ps = time_max(walk.end_ps, open_fabric_job_end(fabric));
+    if (fabric)
+        walk.end_ps = time_max(walk.end_ps, open_fabric_job_end(fabric));
     walk.ideal.time_ps = walk.end_ps - time_min(walk.first_send_ps, walk.end_ps);
     *first_send_ps = time_min(*first_send_ps, walk.first_send_ps);
     *end_ps = time_max(*end_ps, walk.end_ps);
@@ -188,6 +192,14 @@ static struct job_ideal walk_job(const struct job *job, struct open_fabric *fabr
     agenda_free(&walk.agenda);
     free(walk.at_barrier.items);
     return walk.ideal;
+}
+
+time_ps job_time_without_network(const struct job *job)
+{
+    time_ps first_send_ps = TIME_NEVER;
+    time_ps end_ps = 0;
+
+    return walk_job(job, NULL, &first_send_ps, &end_ps).time_ps;
 }
 
 struct job_ideal workload_ideal(const struct workload *workload, const struct scenario *scenario,

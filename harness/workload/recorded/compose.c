@@ -258,7 +258,7 @@ static void add_send(struct composer *composer, uint32_t send)
                  .tag = composer->waiter_counts[send] ? message_tag(send) : TAG_NONE,
                  .connection = composer->graph.messages[send].connection,
                  .source_port = connection->source_port,
-                 .dscp = connection->dscp,
+                 .dscp = connection_roce_dscp(connection),
              });
     note_send(composer, &composer->progress[group], send);
 }

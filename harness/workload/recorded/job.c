@@ -27,6 +27,14 @@ static time_ps scaled_wait_ps(const struct replay *replay, uint64_t wait_ns)
     return wait_ps < (double)TIME_MAX ? (time_ps)wait_ps : TIME_MAX;
 }
 
+/* The hosts send RoCE, and a cluster carries that in its lossless class. */
+static uint8_t replayed_dscp(const struct replay_options *options, uint8_t recorded)
+{
+    if (options->dscp >= 0)
+        return (uint8_t)options->dscp;
+    return recorded ? recorded : options->lossless_dscp;
+}
+
 /* False if this replay has no use for the step. */
 static bool translate(const struct replay *replay, const struct stream *stream,
                       const struct script_step *from, struct step *step)
@@ -48,7 +56,7 @@ static bool translate(const struct replay *replay, const struct stream *stream,
     step->connection = from->connection;
     step->recorded = true;
     step->source_port = from->source_port;
-    step->dscp = replay->options.dscp < 0 ? from->dscp : (uint8_t)replay->options.dscp;
+    step->dscp = replayed_dscp(&replay->options, from->dscp);
     return true;
 }
 
@@ -129,7 +137,7 @@ struct job *recording_job(const struct recording *recording, const struct replay
 
     *job = (struct job){
         .name = text_copy("replay"),
-        .dscp = options->dscp < 0 ? facts->dscp : (uint8_t)options->dscp,
+        .dscp = replayed_dscp(options, facts->dscp),
         .next = next_step,
         .data = memory_copy(&replay, 1, sizeof(replay)),
         .free_data = free_replay,

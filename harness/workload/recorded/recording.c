@@ -82,14 +82,15 @@ static bool has_messages(const struct merge *merge, const struct traffic *traffi
 static uint8_t heaviest_dscp(const struct traffic *traffic)
 {
     uint64_t bytes[DSCP_COUNT] = {0};
-    uint8_t heaviest = traffic->connections.items->dscp;
+    uint8_t heaviest = connection_roce_dscp(traffic->connections.items);
 
     for (size_t i = 0; i < traffic->connections.count; i++) {
         const struct connection *connection = &traffic->connections.items[i];
+        uint8_t dscp = connection_roce_dscp(connection);
 
-        bytes[connection->dscp] += connection->bytes;
-        if (bytes[connection->dscp] > bytes[heaviest])
-            heaviest = connection->dscp;
+        bytes[dscp] += connection->bytes;
+        if (bytes[dscp] > bytes[heaviest])
+            heaviest = dscp;
     }
     return heaviest;
 }

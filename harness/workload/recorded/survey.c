@@ -106,10 +106,11 @@ static void warn_of_surprises(const struct merge *merge, const struct traffic *t
                      "%s: sFlow samples hold too few of the frames to show a job, and are not read",
                      merge->name);
     if (counts->roce_in_class_0 > 0)
-        warnings_add(warnings,
-                     "%s: %s RoCE frames have DSCP 0, which lands in a lossy class; replay with "
-                     "--dscp 26 to put them in the lossless one",
-                     merge->name, format_count(counts->roce_in_class_0).text);
+        warnings_add(
+            warnings,
+            "%s: %s RoCE frames have DSCP 0, which lands in a lossy class; --mode messages "
+            "sends them in the lossless one, and a replay of frames needs --dscp 26",
+            merge->name, format_count(counts->roce_in_class_0).text);
     if (counts->tcp > 0 && counts->roce > 0)
         warnings_add(warnings,
                      "%s: there is TCP beside the RoCE, and a replay sends both; --only roce "

@@ -66,6 +66,13 @@ static inline struct message *connection_messages(const struct traffic *traffic,
     return traffic->messages.items + connection->first_message;
 }
 
+/* The DSCP of a TCP connection says nothing about the class that RoCE would get, so it counts as 0.
+ */
+static inline uint8_t connection_roce_dscp(const struct connection *connection)
+{
+    return connection->kind == CONNECTION_TCP ? 0 : connection->dscp;
+}
+
 /* The size by which to tell the kind of the connection's message with this number. */
 static inline uint64_t connection_usual_bytes(const struct traffic *traffic,
                                               const struct connection *connection, uint32_t number)
