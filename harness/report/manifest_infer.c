@@ -2,8 +2,8 @@
  * Tells the files of a 0.1.0 result from the user's. That release wrote scenario.yaml first, then
  * the runs, then result.json, and report.html straight after it. So a file is its own only if it
  * has a name that this result would have, and was last modified between the first and result.json.
- * File times advance in ticks of some milliseconds, so the contents are checked too where they can
- * be.
+ * File times may advance in ticks of some milliseconds, so the contents are checked too where they
+ * can be.
  */
 #include <fnmatch.h>
 #include <math.h>
@@ -15,7 +15,12 @@
 #include "report/result.h"
 
 #define CLOCK_TICK_S 0.02
+/* Two file times that are closer than this come from a clock that has no ticks. */
+#define SHORTEST_TICK_S 0.0009
 #define REPORT_WRITING_S 2.0
+#define FIRST_RUN_DELAY_S 10.0
+/* That release wrote every section of a scenario, even an empty one. */
+#define SCENARIO_PATTERN "[!#]*\nswitch:\n*\nnic:\n*\nevents:*\ntime_limit: *\nlab:\n*\n"
 #define TEXT_MAX_BYTES ((size_t)1 << 30)
 
 struct old_result {
@@ -77,7 +82,7 @@ static bool is_as_written(const struct old_result *old, const char *path)
         run > json_array_size(result_field(old->result, "runs")))
         return false;
     if (strcmp(name, "scenario.yaml") == 0)
-        return text_matches(old->folder, path, "[!#]*\n") &&
+        return text_matches(old->folder, path, SCENARIO_PATTERN) &&
                !text_matches(old->folder, path, "*\n#*");
     if (strcmp(name, "hosts.csv") == 0)
         return text_matches(old->folder, path, "address,host\n*");
@@ -87,16 +92,28 @@ static bool is_as_written(const struct old_result *old, const char *path)
            is_capture_of_node(old->folder, run, name);
 }
 
-/* A copy or a checkout gives the files new times: in another order, or too close together. */
+/*
+ * A copy or a checkout gives the files new times: in another order, or too close together. A
+ * scenario.yaml that was moved in from elsewhere may be too old for the first run.
+ */
 static bool has_original_times(const struct old_result *old)
 {
     const json_t *runs = result_field(old->result, "runs");
+    double span_s = old->end_s - old->start_s;
+    double report_delay_s = modified_s(old->folder, "report.html") - old->end_s;
+    bool are_precise = report_delay_s > 0 && report_delay_s < SHORTEST_TICK_S;
+    double first_start_s = modified_s(old->folder, "runs/1/links.csv") -
+                           result_number(json_array_get(runs, 0), "cost.wall_s");
 
-    for (size_t i = 0; i < json_array_size(runs); i++)
-        if (result_number(json_array_get(runs, i), "cost.wall_s") >
-            old->end_s - old->start_s + CLOCK_TICK_S)
+    if (first_start_s > old->start_s + FIRST_RUN_DELAY_S && first_start_s <= old->end_s)
+        return false;
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        double wall_s = result_number(json_array_get(runs, i), "cost.wall_s");
+
+        if (span_s < wall_s - CLOCK_TICK_S || (are_precise && span_s < wall_s / 2))
             return false;
-    return old->start_s <= old->end_s && old->end_s <= modified_s(old->folder, "report.html");
+    }
+    return span_s >= 0 && report_delay_s >= 0;
 }
 
 json_t *manifest_infer(const char *folder, struct error *error)

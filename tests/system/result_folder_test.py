@@ -118,14 +118,23 @@ class WithoutManifest(FolderCase):
             self.touch(out / name, 5)
             self.assertRefused(out, name)
 
-    def test_a_checkout_of_a_longer_run_has_lost_its_times(self):
+    def test_a_scenario_that_was_moved_in_with_its_older_time_is_kept(self):
         out = self.old_result()
-        result = json.loads((out / "result.json").read_text())
-        result["runs"][0]["cost"]["wall_s"] = 3.0
-        (out / "result.json").write_text(json.dumps(result))
-        for path in out.rglob("*"):
-            self.touch(path, 0)
-        self.assertRefused(out, "copied")
+        self.touch(out / "scenario.yaml", -3600)
+        self.assertRefused(out, "scenario.yaml")
+        (out / "scenario.yaml").write_text("fabric:\n  topology: clos\n  leaves: 2\n")
+        self.touch(out / "scenario.yaml", -1)
+        self.assertRefused(out, "scenario.yaml")
+
+    def test_a_copy_that_was_made_faster_than_the_run_has_lost_its_times(self):
+        for wall_s, step_s in (3.0, 0), (0.002, 0.0001):
+            out = self.old_result()
+            result = json.loads((out / "result.json").read_text())
+            result["runs"][0]["cost"]["wall_s"] = wall_s
+            (out / "result.json").write_text(json.dumps(result))
+            for path in out.rglob("*"):
+                self.touch(path, {"result.json": 1, "report.html": 2}.get(path.name, 0) * step_s)
+            self.assertRefused(out, "copied")
 
 
 class Permissions(FolderCase):
