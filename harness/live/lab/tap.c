@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/limits.h>
 #include <pcap/pcap.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "live/lab/calls.h"
 
 #define POLL_NS (CLOCK_NS_PER_S / 50)
-#define ACL_ATTRIBUTE "system.posix_acl_access"
 
 struct tap {
     const struct lab *lab;
@@ -124,34 +122,15 @@ static bool record(struct tap *tap, FILE *file, struct error *error)
     return recorded;
 }
 
-/* Also takes away an access list that the draft has inherited from its folder. */
-static bool copy_access_list(const char *earlier, int fd)
-{
-    char list[XATTR_SIZE_MAX];
-    ssize_t size = getxattr(earlier, ACL_ATTRIBUTE, list, sizeof(list));
-
-    if (size >= 0)
-        return fsetxattr(fd, ACL_ATTRIBUTE, list, (size_t)size, 0) == 0;
-    return fremovexattr(fd, ACL_ATTRIBUTE) == 0 || errno == ENODATA || errno == ENOTSUP;
-}
-
-/*
- * Makes the file that will replace `earlier`, with that file's owner and permissions. If its group
- * cannot be kept, the new group gets no access.
+/* Makes the file that will replace `earlier`. It is private until it has that file's permissions.
  */
-static FILE *create_draft(const char *draft, const char *earlier, const struct stat *status)
+static FILE *create_draft(const char *draft, const char *earlier)
 {
     int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return NULL;
-
-    bool keeps_group = (fchown(fd, status->st_uid, status->st_gid) == 0 ||
-                        fchown(fd, (uid_t)-1, status->st_gid) == 0) &&
-                       copy_access_list(earlier, fd);
-
-    /* It fails only on a file system that has no modes. */
-    fchmod(fd, status->st_mode & (keeps_group ? 0777 : 0707));
+    file_copy_access(earlier, draft);
     return memory_checked(fdopen(fd, "wb"));
 }
 
@@ -169,7 +148,7 @@ static bool record_safely(struct tap *tap, struct error *error)
         return record(tap, fopen(path, "wbe"), error);
 
     char *draft = exists ? text_format("%s.%d.partial", path, getpid()) : text_copy(path);
-    FILE *file = exists ? create_draft(draft, path, &status) : fopen(path, "wbe");
+    FILE *file = exists ? create_draft(draft, path) : fopen(path, "wbe");
     bool recorded = record(tap, file, error) &&
                     (rename(draft, path) == 0 ||
                      FAILED(error, "%s: cannot write it: %s", path, strerror(errno)));
