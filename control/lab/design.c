@@ -104,6 +104,14 @@ json_t *lab_source_read(const char *path, json_t *settings, struct error *error)
     return NULL;
 }
 
+struct topology *lab_topology_build(const struct scenario *scenario, struct error *error)
+{
+    struct scenario without_workload = *scenario;
+
+    without_workload.workloads.count = 0;
+    return topology_build(&without_workload, error);
+}
+
 struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error)
 {
     struct lab_design *design = memory_zeroed(1, sizeof(*design));
@@ -111,7 +119,7 @@ struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, s
     design->source = json_incref(source);
     design->scenario = parse_with_saved_topology(source, error);
     if (design->scenario && scenario_suits_lab(design->scenario, warnings, error))
-        design->topology = topology_build(design->scenario, error);
+        design->topology = lab_topology_build(design->scenario, error);
     if (design->topology)
         design->layout = lab_layout_build(design->scenario, design->topology, error);
     if (design->layout)

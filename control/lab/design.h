@@ -16,6 +16,8 @@ struct lab_design {
  * `settings` is borrowed, and may be NULL.
  */
 json_t *lab_source_read(const char *path, json_t *settings, struct error *error);
+/* A lab reads no workload file, so it keeps the links that one lists as failed. */
+struct topology *lab_topology_build(const struct scenario *scenario, struct error *error);
 struct lab_design *lab_design_build(json_t *source, struct warnings *warnings, struct error *error);
 void lab_design_free(struct lab_design *design);
 

@@ -114,7 +114,8 @@ bool keep_verb(struct lab *lab, const struct lab_arguments *arguments, struct er
     return true;
 }
 
-static bool tell_control(const struct lab *lab, const char *method, json_t *params,
+/* With `needs_all`, it fails if a switch process is absent, though the others keep the change. */
+static bool tell_control(const struct lab *lab, const char *method, json_t *params, bool needs_all,
                          struct error *error)
 {
     if (!params)
@@ -123,14 +124,15 @@ static bool tell_control(const struct lab *lab, const char *method, json_t *para
     json_t *answer = lab_call_control(lab, method, params, error);
     const json_t *absent = json_object_get(answer, "absent");
     struct warnings warnings = {0};
-    bool answered = answer;
+    bool is_done = answer && (!needs_all || json_array_size(absent) == 0 ||
+                              FAILED(error, "the change is in force on only part of the lab"));
 
     for (size_t i = 0; i < json_array_size(absent); i++)
         warnings_add(&warnings, "the process %s is absent, and gets the change when it returns",
                      json_string_value(json_array_get(absent, i)));
     report(&warnings);
     json_decref(answer);
-    return answered;
+    return is_done;
 }
 
 /* A switch process loads a plugin only when it starts. */
@@ -159,7 +161,7 @@ bool apply_verb(struct lab *lab, const struct lab_arguments *arguments, struct e
         lab_write_file(lab, "applied.yaml", blueprint.text, error) &&
         tell_control(lab, "scenario.apply",
                      json_pack("{ss so}", "path", copy, "settings", blueprint_settings(&blueprint)),
-                     error);
+                     true, error);
 
     if (!applied)
         blame_original(copy, arguments->words[0], error);
@@ -178,7 +180,7 @@ bool link_verb(struct lab *lab, const struct lab_arguments *arguments, struct er
     return tell_control(lab, "link.set",
                         json_pack("{s[ss] sb so*}", "ends", words[0], words[1], "up", up, "cable",
                                   arguments->cable < 0 ? NULL : json_integer(arguments->cable)),
-                        error);
+                        false, error);
 }
 
 /* This process becomes the command, so its status and signals are the command's own. */

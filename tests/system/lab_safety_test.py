@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 
+from flow_files_test import FAT_TREE
 from kit import BIN, ROOT, clos, main
 from lab_kit import PATIENCE_S, Lab, LabCase, runs, wait_for
 
@@ -34,6 +35,14 @@ class Files(LabCase):
         self.assertIn("not a lab's folder", lab.do("deploy", self.scenario(SMALL), status=1).stderr)
         self.assertEqual(self.ask("lab", "list"), {"labs": []})
         self.assertEqual(sorted(os.listdir(lab.folder)), ["lab.json", "scenario.yaml"])
+
+    def test_a_copy_of_a_labs_folder_is_left_alone_and_so_is_the_lab(self):
+        lab, backup = self.lab(SMALL), Lab(self, "backup")
+        self.call("-a", lab.folder, backup.folder, program="cp")
+        self.assertIn("copied", backup.do("destroy", status=1).stderr)
+        self.assertTrue((backup.folder / "control.log").exists())
+        self.assertEqual(self.ask("lab", "list"), {"labs": ["test"]})
+        lab.ping("host0", "host1")
 
     def test_the_umask_decides_no_mode_in_a_lab_but_reaches_a_hosts_command(self):
         for umask in 0, 0o277:
@@ -64,6 +73,17 @@ class Files(LabCase):
         lab.do("apply", self.scenario(fabric))
         topology.unlink()
         self.assertEqual(self.rates_after_a_restart(lab), {200_000_000})
+
+    def test_no_workload_file_is_read_so_a_restart_keeps_the_links(self):
+        matrix = self.write("a.cm", "Nodes 16\nConnections 1\nFailures 1\n"
+                            "0->15 id 1 start 0 size 1000\n"
+                            "failure switch_type AGG switch_id 0 link_id 1\n")
+        lab = self.lab({"topology": "file", "path": str(self.write("tree.topo", FAT_TREE))},
+                       workload=[{"kind": "file", "path": str(matrix)}])
+        matrix.unlink()
+        self.rates_after_a_restart(lab)
+        # A fat tree of 20 switches, each with four ports.
+        self.assertEqual([row["state"] for row in lab.show("interfaces")], ["U"] * 80)
 
     def test_a_restart_does_not_read_the_users_plugin(self):
         plugin = self.fresh("sticky.so")
@@ -106,7 +126,8 @@ class HungProcesses(LabCase):
                          {"switch0": 1, "switch1": 1, "switch2": 0, "control": 1})
         self.assertEqual({row["switch"] for row in lab.show("pfc")}, {"leaf0", "leaf1"})
         for done in (metrics, lab.do("show", "interfaces"),
-                     lab.do("apply", self.scenario(clos(2, 1, 1, "200Mbps"), lab=PER_SWITCH)),
+                     lab.do("apply", self.scenario(clos(2, 1, 1, "200Mbps"), lab=PER_SWITCH),
+                            status=1),
                      lab.do("link", "leaf0", "host0", "down"), lab.do("start", status=1),
                      lab.do("capture", "spine0", "leaf0", "-o", self.fresh("x.pcap"), status=1),
                      lab.do("destroy")):

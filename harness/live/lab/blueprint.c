@@ -4,6 +4,7 @@
 
 #include "base/text_file.h"
 #include "base/units.h"
+#include "lab/design.h"
 #include "live/lab/inputs.h"
 #include "rpc/tls.h"
 #include "run/run.h"
@@ -57,7 +58,7 @@ bool blueprint_load(struct blueprint *blueprint, const char *path, const struct 
     if (!blueprint->scenario || !scenario_suits_lab(blueprint->scenario, warnings, error) ||
         !run_check(blueprint->scenario, error))
         return false;
-    blueprint->topology = topology_build(blueprint->scenario, error);
+    blueprint->topology = lab_topology_build(blueprint->scenario, error);
     if (!blueprint->topology)
         return false;
     blueprint->layout = lab_layout_build(blueprint->scenario, blueprint->topology, error);

@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "base/suggest.h"
+#include "base/text_file.h"
 #include "live/lab/resident.h"
 
 #define NAME_MAX_LENGTH 48
@@ -16,6 +18,8 @@
 #define FOLDER_SUFFIX ".lab"
 /* A folder is a lab's only if it has this file, which is empty until the keeper starts. */
 #define MARKER_FILE LAB_KEEPER ".pid"
+/* It tells a lab from a copy of its folder. A lab that 0.1.0 deployed has none. */
+#define NAME_FILE "name"
 
 static bool check_name(const char *name, struct error *error)
 {
@@ -68,14 +72,20 @@ static char *labs_home(struct error *error)
     return home;
 }
 
-static bool has_marker(const char *folder)
+static bool is_lab_folder(const char *folder)
 {
     char *marker = text_format("%s/" MARKER_FILE, folder);
+    char *name_file = text_format("%s/" NAME_FILE, folder);
+    struct error ignored;
     struct stat status;
-    bool is_there = lstat(marker, &status) == 0 && S_ISREG(status.st_mode);
+    char *name = text_file_read(name_file, NAME_MAX, &ignored);
+    bool is_lab = lstat(marker, &status) == 0 && S_ISREG(status.st_mode) &&
+                  (!name || strcmp(name, basename(folder)) == 0);
 
+    free(name);
+    free(name_file);
     free(marker);
-    return is_there;
+    return is_lab;
 }
 
 static int has_lab_suffix(const struct dirent *entry)
@@ -96,7 +106,7 @@ json_t *lab_names(struct error *error)
         const char *name = entries[i]->d_name;
         char *folder = text_format("%s/%s", home, name);
 
-        if (has_marker(folder))
+        if (is_lab_folder(folder))
             json_array_append_new(names, json_stringn(name, strlen(name) - strlen(FOLDER_SUFFIX)));
         free(folder);
         free(entries[i]);
@@ -119,7 +129,9 @@ static bool locate(struct lab *lab, const char *name, struct error *error)
 
 static bool refuse_other_folder(const struct lab *lab, struct error *error)
 {
-    return FAILED(error, "%s is not a lab's folder, so it is left as it is", lab->folder);
+    return FAILED(error,
+                  "%s is not a lab's folder, or was copied or renamed, so it is left as it is",
+                  lab->folder);
 }
 
 bool lab_create(struct lab *lab, const char *name, struct error *error)
@@ -127,15 +139,16 @@ bool lab_create(struct lab *lab, const char *name, struct error *error)
     if (!locate(lab, name, error))
         return false;
     if (mkdir(lab->folder, 0700) == 0) {
-        bool is_marked = lab_lock(lab, error) && lab_write_file(lab, MARKER_FILE, "", error);
+        bool is_marked = lab_lock(lab, error) && lab_write_file(lab, MARKER_FILE, "", error) &&
+                         lab_write_file(lab, NAME_FILE, basename(lab->folder), error);
 
         if (!is_marked)
-            rmdir(lab->folder);
+            folder_remove(lab->folder);
         return is_marked;
     }
     if (errno != EEXIST)
         return FAILED(error, "%s: %s", lab->folder, strerror(errno));
-    if (!has_marker(lab->folder))
+    if (!is_lab_folder(lab->folder))
         return refuse_other_folder(lab, error);
     return FAILED(error, "there is a lab named %s already; destroy it, or give another --name",
                   name);
@@ -151,7 +164,7 @@ bool lab_find(struct lab *lab, const char *name, struct error *error)
 {
     return locate(lab, name, error) &&
            (access(lab->folder, F_OK) == 0 || refuse_absent(lab, error)) &&
-           (has_marker(lab->folder) || refuse_other_folder(lab, error));
+           (is_lab_folder(lab->folder) || refuse_other_folder(lab, error));
 }
 
 bool lab_open(struct lab *lab, const char *name, struct error *error)
