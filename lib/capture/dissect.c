@@ -191,8 +191,9 @@ bool dissect_reassembled(struct dissection *packet, enum skip_reason *reason)
     packet->fragment = false;
     if (dissection_is_ipv6(packet))
         pass_ipv6_extensions(packet);
+    *reason = SKIP_NONE;
     if (!tunnel_enter(packet, &layer))
-        return false;
+        return dissection_is_sflow(packet);
     *reason = link_enter(&layer, packet);
     if (*reason == SKIP_NONE)
         *reason = dissect_ip(&layer, true, packet);

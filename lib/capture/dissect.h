@@ -60,13 +60,17 @@ struct dissection {
     uint32_t length;       /* of the IP packet */
     uint32_t padding;      /* what followed it on the link */
     uint32_t transport_at; /* from the IP header; all before it was captured */
+    uint32_t tunnel_bytes; /* what its tunnels' headers take of the MTU */
     uint8_t protocol;
     bool fragment;
     bool encapsulated;  /* an MPLS label or a tunnel's header lies between the MACs and it */
     bool tunnel_marked; /* a tunnel that carried it met congestion */
+    bool unopened;      /* it is a tunnel's packet, whose payload is unknown or cut off */
     enum transport transport;
     /* Tells places apart at which one file may see one frame: interface, direction, mirror, hop. */
     uint64_t vantage;
+    /* The same without VLAN ids and its own TTL, so it is one for all the VLANs of a trunk. */
+    uint64_t tap;
     /* A hash of the VLANs and tunnels that it is in, or 0. Two may have the same addresses. */
     uint64_t network;
 };
@@ -74,7 +78,8 @@ struct dissection {
 enum skip_reason dissect(const struct captured_frame *frame, struct dissection *packet);
 /*
  * For a dissected first fragment that has been given its datagram's bytes and lengths. If that is
- * a tunnel's packet, it dissects what it carries, sets the reason and returns true.
+ * a tunnel's packet, it dissects what it carries, sets the reason and returns true. It also
+ * returns true for sFlow, which only the joined datagram shows, and leaves that packet as it is.
  */
 bool dissect_reassembled(struct dissection *packet, enum skip_reason *reason);
 /* Whether it is a switch's report of sampled frames and counters. */

@@ -65,7 +65,9 @@ static bool has_ethernet_at(const struct layer *layer, uint32_t at)
 
     uint16_t type = load_be16(layer->bytes + at + ETHERNET_BYTES - 2);
 
-    return is_tag(type) || judge_type(type) != SKIP_NOT_IP;
+    return is_tag(type) || judge_type(type) != SKIP_NOT_IP || type == ETH_P_MPLS_UC ||
+           type == ETH_P_8021AH || type == ETHERTYPE_VN_TAG || type == ETHERTYPE_E_TAG ||
+           type == ETHERTYPE_CISCO_METADATA || type == ETHERTYPE_ARISTA;
 }
 
 /* Whether an IP header's length is that of the layer, less any padding and FCS. */
@@ -123,7 +125,8 @@ static bool enter_tag(struct layer *layer, struct dissection *packet)
 
     uint16_t vlan = load_be16(packet->tag) & 0xfff;
 
-    note_vantage(packet, vlan);
+    note_vantage(packet, ETH_P_8021Q);
+    packet->vantage += (uint64_t)vlan << 8;
     if (vlan != 0)
         note_network(packet, vlan);
     layer->type = load_be16(packet->tag + 2);
@@ -208,6 +211,7 @@ enum skip_reason link_enter_frame(const struct captured_frame *frame, struct lay
     *layer =
         (struct layer){.bytes = frame->bytes, .captured = frame->captured, .length = frame->length};
     packet->vantage = (uint64_t)frame->interface << 48 | (uint64_t)frame->direction << 44;
+    packet->tap = packet->vantage;
     if (frame->link_type == DLT_EN10MB)
         layer->type = ETH_P_TEB;
     else if (frame->link_type == DLT_LINUX_SLL || frame->link_type == DLT_LINUX_SLL2)

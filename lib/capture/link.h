@@ -29,6 +29,7 @@ static inline bool layer_advance(struct layer *layer, uint32_t bytes)
 static inline void note_vantage(struct dissection *packet, uint64_t detail)
 {
     packet->vantage = hash_mix(packet->vantage + HASH_GOLDEN_RATIO + detail);
+    packet->tap = hash_mix(packet->tap + HASH_GOLDEN_RATIO + detail);
 }
 
 static inline void note_network(struct dissection *packet, uint64_t id)

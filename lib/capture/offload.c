@@ -73,15 +73,24 @@ static void learn_from_syn(struct offload_cutter *cutter, const struct dissectio
     *known = *known ? MIN(*known, offered) : offered;
 }
 
-/* Without a handshake, a payload of several whole segments shows the MTU. Returns it, or 0. */
+/* A tunnel's device usually has the link's MTU less its own headers, but may have all of it. */
+static uint32_t mtu_in_tunnels(const struct dissection *packet, uint32_t link_mtu)
+{
+    return packet->tunnel_bytes < STANDARD_MTU - SEGMENT_MIN_BYTES ? link_mtu - packet->tunnel_bytes
+                                                                   : link_mtu;
+}
+
+/* Without a handshake, a payload of whole segments shows the MTU. Returns it, or 0. */
 static uint32_t guess_mtu(const struct dissection *packet)
 {
     uint32_t headers = ip_header_bytes(packet) + dissection_tcp_header_bytes(packet);
-    uint32_t payload = payload_bytes(packet);
+    const uint32_t mtus[] = {JUMBO_MTU, mtu_in_tunnels(packet, JUMBO_MTU), STANDARD_MTU,
+                             mtu_in_tunnels(packet, STANDARD_MTU)};
 
-    if (payload % (JUMBO_MTU - headers) == 0)
-        return payload + headers > JUMBO_MTU ? JUMBO_MTU : 0;
-    return payload % (STANDARD_MTU - headers) == 0 ? STANDARD_MTU : 0;
+    for (size_t i = 0; i < COUNT_OF(mtus); i++)
+        if (payload_bytes(packet) % (mtus[i] - headers) == 0)
+            return mtus[i];
+    return 0;
 }
 
 /* The connection's maximum segment size, or 0 if nothing shows that this frame is above it. */
@@ -97,7 +106,7 @@ static uint32_t find_segment_bytes(struct offload_cutter *cutter, const struct d
 
     if (mtu == 0)
         return dissection_frame_length(packet) > FRAME_MAX_BYTES
-                   ? segment_bytes_at(packet, STANDARD_MTU)
+                   ? segment_bytes_at(packet, mtu_in_tunnels(packet, STANDARD_MTU))
                    : 0;
     *map_slot(&cutter->segment_bytes, key) = segment_bytes_at(packet, mtu);
     return segment_bytes_at(packet, mtu);

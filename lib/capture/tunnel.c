@@ -25,6 +25,7 @@ enum {
     TZSP_ETHERNET = 1,
     TZSP_TAG_PADDING = 0,
     TZSP_TAG_END = 1,
+    EPHEMERAL_PORT_MIN = 32768, /* Linux gives such ports to any program */
 };
 
 /* What a tunnel's header has said so far. */
@@ -32,6 +33,7 @@ struct tunnel {
     struct layer inner;
     uint64_t id;    /* of the virtual network, or of the mirror's session */
     bool is_mirror; /* it carries copies, so it is not the packet's own path */
+    bool is_known;  /* it is surely a tunnel, whether or not its payload can be read */
 };
 
 /* Each of these steps over a header, and is false if that is not what it reads. */
@@ -71,6 +73,7 @@ static bool enter_gre(struct tunnel *tunnel)
     struct layer *layer = &tunnel->inner;
     const uint8_t *header = layer->bytes;
 
+    tunnel->is_known = true;
     if (!layer_advance(layer, 4))
         return false;
 
@@ -139,7 +142,7 @@ static bool enter_tzsp(struct tunnel *tunnel)
     if (!layer_advance(layer, TZSP_BYTES) || header[0] != 1 || header[1] > 1 ||
         load_be16(header + 2) != TZSP_ETHERNET)
         return false;
-    tunnel->is_mirror = true;
+    tunnel->is_mirror = tunnel->is_known = true;
     layer->type = ETH_P_TEB;
     while (layer_advance(layer, 1)) {
         uint8_t tag = layer->bytes[-1];
@@ -172,9 +175,12 @@ static bool enter_udp(struct tunnel *tunnel)
 
     if (!layer_advance(&tunnel->inner, UDP_BYTES))
         return false;
-    for (size_t i = 0; i < COUNT_OF(services); i++)
-        if (services[i].port == load_be16(udp + 2))
+    for (size_t i = 0; i < COUNT_OF(services); i++) {
+        if (services[i].port == load_be16(udp + 2)) {
+            tunnel->is_known = services[i].port < EPHEMERAL_PORT_MIN;
             return services[i].enter(tunnel);
+        }
+    }
     return false;
 }
 
@@ -210,8 +216,10 @@ bool tunnel_enter(struct dissection *packet, struct layer *layer)
         .inner.length = packet->length - packet->transport_at,
     };
 
-    if (!enter_protocol(&tunnel, packet->protocol))
+    if (!enter_protocol(&tunnel, packet->protocol)) {
+        packet->unopened = tunnel.is_known;
         return false;
+    }
     note_vantage(packet, tunnel.id);
     note_vantage(packet, dissection_ttl(packet));
     for (uint32_t at = 0; at < address_bytes; at += 4)
@@ -220,8 +228,12 @@ bool tunnel_enter(struct dissection *packet, struct layer *layer)
     packet->tunnel_marked =
         !tunnel.is_mirror && (dissection_traffic_class(packet) & ECN_MASK) == ECN_CE;
     packet->encapsulated = true;
-    packet->network = 0;
-    if (!tunnel.is_mirror) {
+    if (tunnel.is_mirror) {
+        packet->network = 0;
+        packet->tunnel_bytes = 0;
+    } else {
+        packet->tunnel_bytes += (uint32_t)(tunnel.inner.bytes - packet->ip) +
+                                (tunnel.inner.type == ETH_P_TEB ? ETHERNET_BYTES : 0);
         note_network(packet, tunnel.id);
         for (uint32_t at = 0; at < 2 * address_bytes; at += 4)
             note_network(packet, load_be32(addresses + at));

@@ -3,5 +3,8 @@
 
 #include "capture/link.h"
 
-/* Whether the packet is a tunnel's or a mirror's; `layer` is then what it carries. */
+/*
+ * Whether the packet is a tunnel's or a mirror's that can be opened; `layer` is then what it
+ * carries. One that cannot be opened is marked `unopened`.
+ */
 bool tunnel_enter(struct dissection *packet, struct layer *layer);

@@ -57,6 +57,10 @@ def job(psn=0, count=3, msn=1, peer_qp=2, **how):
     return frames
 
 
+def from_mac(frame, number):
+    return frame[:10] + struct.pack("!H", number) + frame[12:]
+
+
 def interleaved(*lists):
     return [frame for group in zip(*lists) for frame in group]
 
@@ -112,12 +116,40 @@ class Tunnels(Captures):
         survey = self.survey(paced([ip(8, 9, 47, bytes.fromhex("0000 abcd") + bytes(64))]))
         self.assertRegex(survey["warnings"][0], r"in\.pcap: .*GRE.*0xabcd")
 
+    def test_a_udp_tunnel_that_cannot_be_opened_is_named(self):
+        survey = self.survey(paced([geneve(frame) for frame in job()]), snap=52)
+        self.assertRegex(survey["warnings"][0], r"in\.pcap: .* 9 tunnelled frames .*port 6081")
+        self.assertEqual(self.survey(paced([udp(37008, bytes(64))]))["warnings"], [])
+
+    def test_a_pseudowire_may_carry_labels_and_other_tags(self):
+        for name in "mpls", "vn-tag", "e-tag", "arista":
+            frames = [mpls(bytes(18) + self.WRAPPERS[name](frame)) for frame in job()]
+            self.assertJobs(self.survey(paced(frames)), 3, 1)
+
+    def test_a_super_frame_is_cut_for_the_mtu_that_its_tunnels_leave(self):
+        def mirror(frame):
+            return ip(6, 7, 47, bytes.fromhex("0000 88be") + frame)
+
+        for wrap, mtu in ((vxlan, 1450), (vxlan, 1500), (vxlan, 8950), (geneve, 1446),
+                          (lambda frame: mirror(vxlan(vxlan(frame))), 1400),
+                          (lambda frame: ip(8, 9, 4, frame[14:]), 1480)):
+            frames = self.replayed([wrap(tcp(1, 2, 0, 5 * (mtu - 40)))])
+            self.assertEqual(len(frames), 5, mtu)
+        survey = self.survey(paced([vxlan(tcp(1, 2, 0, 40 * 1410 + 1))]))
+        self.assertHolds(survey, segments=41)
+
+    def test_a_jumbo_connection_is_not_cut_for_one_write_of_a_round_size(self):
+        frames = [tcp(1, 2, 0, 8960), tcp(1, 2, 8960, 2 * 1460), tcp(1, 2, 11880, 8960)]
+        self.assertHolds(self.survey(paced(frames)), super_frames=0, tcp_frames=3)
+
     def test_sflow_is_refused_by_name_unless_it_is_beside_a_job(self):
         samples = struct.pack("!9I", 5, 1, 0x0A000008, 0, 1, 1000, 1, 1, 184) + bytes(184)
         for port, mode in (6343, "frames"), (9995, "messages"):
             frames = [udp(port, samples)] * 3 + [tcp(3, 9, 0, 100)]
             path = self.write("collector.pcap", pcap(paced(frames)))
             self.assertRegex(self.refusal("replay", path, "--mode", mode), r"collector.*sFlow")
+        path = self.write("cut.pcap", pcap(paced(fragments(udp(6343, samples), 1, 80))))
+        self.assertRegex(self.refusal("replay", path), r"cut.*sFlow")
         path = self.write("beside.pcap", pcap(paced([udp(6343, samples)] * 10 + job())))
         self.assertEqual(self.one("replay", path)["packets"]["delivered"], 9)
 
@@ -165,8 +197,53 @@ class SharedAddresses(Captures):
 
     def test_like_frames_from_two_senders_are_no_copies(self):
         first = [tagged(frame, 20) for frame in job()]
-        second = [tagged(frame[:11] + b"\x07" + frame[12:], 30) for frame in job()]
+        second = [tagged(from_mac(frame, 7), 30) for frame in job()]
         self.assertJobs(self.survey(paced(interleaved(first, second))), 6, 2)
+        self.assertJobs(self.survey(paced(interleaved(job(), second))), 6, 2)
+
+    def test_like_frames_in_two_vlans_are_copies_only_at_two_places(self):
+        first, second = ([tagged(frame, vlan) for frame in job()] for vlan in (20, 30))
+        survey = self.survey(paced(interleaved(first, second)))
+        self.assertJobs(survey, 6, 2)
+        self.assertRegex(survey["warnings"][0], r"9 frames differ only in the VLAN id")
+        path = self.write("trunk.pcap", pcap(paced(interleaved(first, second))))
+        self.assertRegex(self.call("replay", path).stderr, r"trunk\.pcap: .*VLAN id")
+        paths = [self.write(f"{at}.pcap", pcap(paced(frames, at)))
+                 for at, frames in enumerate((first, second))]
+        self.assertJobs(self.ask("inspect", *paths), 3, 1)
+
+    def test_two_vlans_psns_may_be_near(self):
+        first = [tagged(frame, 20) for frame in job(0, 20)]
+        for psn, ttl in (1, 64), (10, 64), (17, 64), (100, 63), (3000, 63):
+            second = [tagged(from_mac(frame, 7), 30) for frame in job(psn, 20, ttl=ttl)]
+            self.assertJobs(self.survey(paced(interleaved(first, second))), 40, 2)
+
+    def test_a_connection_may_be_sprayed_or_rerouted_over_vlans_with_their_own_routers(self):
+        for frames_at_a_time in 1, 8, 20:
+            vlans = [20 + number // frames_at_a_time % 2 for number in range(40)]
+            frames = [tagged(from_mac(frame, vlan), vlan)
+                      for frame, vlan in zip(job(count=20, msn=0), vlans)]
+            self.assertJobs(self.survey(paced(frames)), 20, 1)
+
+    def test_a_connection_is_one_in_files_with_and_without_tags_that_start_apart(self):
+        frames = job(count=100, msn=0)
+        sender = self.write("sender.pcap", pcap(paced(frames)[61:]))
+        receiver = self.write("receiver.pcap", pcap(paced([tagged(f, 20) for f in frames], 40500)))
+        answers = paced([roce(2, 1, ACK, psn, extension=bytes(4)) for psn in range(99, 199, 2)])
+        for path, delay_ns in (sender, 180000), (receiver, 140000):
+            with open(path, "ab") as file:
+                file.write(pcap([(time_ns + delay_ns, frame) for time_ns, frame in answers])[24:])
+        self.assertJobs(self.ask("inspect", sender, receiver), 100, 1)
+
+    def test_two_networks_may_each_have_the_same_overlay(self):
+        for wrap in tagged, geneve:
+            tenants = [[wrap(vxlan(frame), number) for frame in job(psn)]
+                       for number, psn in ((20, 0), (30, 500))]
+            self.assertJobs(self.survey(paced(interleaved(*tenants))), 6, 2)
+
+    def test_hundreds_of_vlans_may_have_the_same_addresses(self):
+        tenants = [[tagged(frame, vlan) for frame in job(10000 * vlan)] for vlan in range(1, 301)]
+        self.assertJobs(self.survey(paced(interleaved(*tenants))), 900, 300)
 
     def test_a_frame_seen_before_and_after_a_label_swap_counts_once(self):
         before = [mpls(frame, 20) for frame in job()]
@@ -193,6 +270,15 @@ class ReusedQueuePairs(Captures):
         for psn in 1000, 1002, 990, 1100, 90001:
             for peer_qp in 2, 3:
                 self.assertJobs(self.twice(job(1000), job(psn, peer_qp=peer_qp), 10**7), 6, 2)
+
+    def test_the_first_acknowledgement_may_cover_as_many_messages_as_the_last_run_had(self):
+        def acknowledged_once(psn, count):
+            return job(psn, count, msn=0) + job(psn, count)[-1:]
+
+        for psn, count in (0, 6), (100, 6), (100, 8):
+            survey = self.twice(acknowledged_once(0, 8), acknowledged_once(psn, count), 10**7)
+            self.assertJobs(survey, 8 + count, 2)
+        self.assertJobs(self.twice(job(0, 1), job(100, 1)), 2, 2)
 
     def test_each_run_may_have_a_file_of_its_own(self):
         paths = [self.write(f"{run}.pcap", pcap(paced(job(100 * run), run * SECOND_NS)))

@@ -23,6 +23,7 @@ enum ack_event_kind {
     ACKS_END,
     ACKS_START,
     ACKS_RESTART, /* to the same queue pair number */
+    ACKS_MAY_RESTART,
 };
 
 struct ack_event {
@@ -48,6 +49,13 @@ static bool is_restart(const struct ack_stream *last, const struct ack_stream *n
             (next->msn == last->msn && packets > ACK_INTERVAL_MAX_PACKETS));
 }
 
+/* A new queue pair that acknowledges seldom may be as far as the old one, or nearly, at once. */
+static bool may_be_restart(const struct ack_stream *last, const struct ack_stream *next)
+{
+    return next->time_ns - last->time_ns >= RECONNECT_MIN_NS && last->msn > 0 &&
+           (next->msn < last->msn || (next->msn == last->msn && next->psn != last->psn));
+}
+
 void ack_history_observe(struct ack_history *history, const struct sighting *sighting)
 {
     if (sighting->transport != TRANSPORT_ROCE || sighting->declared == SIGHTING_NO_LENGTH ||
@@ -57,7 +65,7 @@ void ack_history_observe(struct ack_history *history, const struct sighting *sig
     struct ack_stream ack = {sighting->time_ns, sighting->pair, sighting->clock, sighting->sequence,
                              sighting->declared & PSN_MASK};
     uint64_t key = hash_pair((uint64_t)ack.pair << 32 | ack.clock,
-                             (uint64_t)sighting->channel << 8 | sighting->network);
+                             (uint64_t)sighting->channel << 16 | sighting->network);
     uint64_t *number = map_slot(&history->stream_numbers, key >> 1);
 
     if (*number == 0) {
@@ -68,8 +76,12 @@ void ack_history_observe(struct ack_history *history, const struct sighting *sig
 
     struct ack_stream *last = &history->streams.items[*number - 1];
 
-    if (is_restart(last, &ack))
+    if (is_restart(last, &ack)) {
         ARRAY_PUSH(&history->events, (struct ack_event){.ack = ack, .kind = ACKS_RESTART});
+    } else if (may_be_restart(last, &ack)) {
+        ARRAY_PUSH(&history->events, (struct ack_event){.ack = *last, .kind = ACKS_END});
+        ARRAY_PUSH(&history->events, (struct ack_event){.ack = ack, .kind = ACKS_MAY_RESTART});
+    }
     *last = ack;
 }
 
@@ -139,6 +151,8 @@ bool ack_history_shows_restart(const struct ack_history *history, const struct p
     for (size_t i = first_event_from(history, &from); i < history->events.count; i++) {
         const struct ack_event *event = &history->events.items[i];
         int32_t packets = psn_distance(gap->next_psn, event->ack.psn);
+        bool starts =
+            event->kind == ACKS_START || (event->kind == ACKS_MAY_RESTART && gap->starts_message);
 
         if (event->addresses != from.addresses ||
             event->ack.time_ns > gap->next_ns + FIRST_ACK_MAX_NS)
@@ -147,7 +161,7 @@ bool ack_history_shows_restart(const struct ack_history *history, const struct p
             ended |= event->kind == ACKS_END && event->ack.psn == gap->highest_psn;
         else if (packets >= 0 && packets < FIRST_ACK_MAX_PACKETS &&
                  (event->kind == ACKS_RESTART ||
-                  (event->kind == ACKS_START && ended && event->ack.msn <= (uint32_t)packets + 1)))
+                  (starts && ended && event->ack.msn <= (uint32_t)packets + 1)))
             return true;
     }
     return false;

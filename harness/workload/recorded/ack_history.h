@@ -26,6 +26,7 @@ struct psn_break {
     int64_t highest_ns;   /* when that was first sent */
     uint32_t next_psn;
     int64_t next_ns;
+    bool starts_message;
 };
 
 /* Show it every sighting, in the order of its file. */

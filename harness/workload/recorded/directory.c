@@ -1,8 +1,14 @@
 #include "workload/recorded/directory.h"
 
-/* A network's sender is one word: the source MAC, this bit, and the TTL in the low byte. */
-#define SENDER_ENCAPSULATED 0x100U
-#define SENDER_MAC_SHIFT 16
+/* A pair's first frame in one VLAN or tunnel. */
+struct network {
+    uint64_t tap; /* and the clock */
+    uint64_t source_mac;
+    uint8_t ttl;
+    bool plain; /* it is in no VLAN or tunnel at all */
+    bool tagged;
+    bool encapsulated;
+};
 
 static uint32_t number_address(struct directory *directory, const uint8_t *bytes, bool ipv6)
 {
@@ -69,46 +75,73 @@ static uint8_t number_vantage(struct directory *directory, uint32_t pair_number,
     return pair->last_vantage_number;
 }
 
-static uint8_t number_network(struct directory *directory, uint32_t pair_number,
-                              const struct dissection *packet)
+static uint16_t number_network(struct directory *directory, const struct sighting *sighting,
+                               const struct dissection *packet)
 {
-    struct address_pair *pair = &directory->pairs.items[pair_number];
+    struct address_pair *pair = &directory->pairs.items[sighting->pair];
 
     if (pair->networks > 0 && packet->network == pair->last_network)
         return pair->last_network_number;
 
     uint64_t *number =
-        map_slot(&directory->network_numbers, hash_pair(packet->network, pair_number) >> 1);
+        map_slot(&directory->network_numbers, hash_pair(packet->network, sighting->pair) >> 1);
 
     if (*number == 0) {
         *number = ++pair->networks;
-        if (packet->network != 0 && packet->macs)
-            *map_slot(&directory->network_senders,
-                      (uint64_t)pair_number << 8 | (uint8_t)(*number - 1)) =
-                load_be64(packet->macs + 4) << SENDER_MAC_SHIFT |
-                (packet->encapsulated ? SENDER_ENCAPSULATED : 0) | dissection_ttl(packet);
+        if (packet->macs && *number <= UINT16_MAX) {
+            ARRAY_PUSH(&directory->networks,
+                       (struct network){.tap = hash_pair(packet->tap, sighting->clock),
+                                        .source_mac = load_be64(packet->macs + 4) << 16,
+                                        .ttl = dissection_ttl(packet),
+                                        .plain = packet->network == 0,
+                                        .tagged = packet->tag != NULL,
+                                        .encapsulated = packet->encapsulated});
+            *map_slot(&directory->network_indices, (uint64_t)sighting->pair << 16 | (*number - 1)) =
+                directory->networks.count;
+        }
     }
     pair->last_network = packet->network;
-    pair->last_network_number = (uint8_t)(*number - 1);
+    pair->last_network_number = (uint16_t)(*number - 1);
     return pair->last_network_number;
 }
 
-bool directory_senders_differ(const struct directory *directory, uint32_t pair, uint8_t network,
-                              uint8_t other_network)
+static const struct network *find_network(const struct directory *directory, uint32_t pair,
+                                          uint16_t number)
+{
+    const uint64_t *index = map_find(&directory->network_indices, (uint64_t)pair << 16 | number);
+
+    return index ? &directory->networks.items[*index - 1] : NULL;
+}
+
+static bool is_vlan(const struct network *network)
+{
+    return network->tagged && !network->plain && !network->encapsulated;
+}
+
+enum network_relation directory_relate_networks(const struct directory *directory, uint32_t pair,
+                                                uint16_t network, uint16_t other_network)
 {
     if (network == other_network)
-        return false;
+        return NETWORKS_ALIKE;
 
-    const uint64_t *one = map_find(&directory->network_senders, (uint64_t)pair << 8 | network);
-    const uint64_t *other =
-        map_find(&directory->network_senders, (uint64_t)pair << 8 | other_network);
+    const struct network *one = find_network(directory, pair, network);
+    const struct network *other = find_network(directory, pair, other_network);
 
-    if (!one || !other || (uint8_t)*one != (uint8_t)*other || (*one & *other & SENDER_ENCAPSULATED))
-        return false;
+    if (!one || !other)
+        return NETWORKS_ALIKE;
+    if (one->ttl != other->ttl)
+        return NETWORKS_ROUTED;
+    /* A host that records a frame before and after its own tunnel may change any MAC or none. */
+    if ((one->encapsulated && other->encapsulated) || (one->plain && !is_vlan(other)) ||
+        (other->plain && !is_vlan(one)))
+        return NETWORKS_ALIKE;
 
-    bool same_mac = *one >> SENDER_MAC_SHIFT == *other >> SENDER_MAC_SHIFT;
+    bool same_mac = one->source_mac == other->source_mac;
 
-    return (*one | *other) & SENDER_ENCAPSULATED ? same_mac : !same_mac;
+    if (one->encapsulated || other->encapsulated ? same_mac : !same_mac)
+        return NETWORKS_SEPARATE;
+    return is_vlan(one) && is_vlan(other) && one->tap == other->tap ? NETWORKS_ON_TRUNK
+                                                                    : NETWORKS_ALIKE;
 }
 
 void directory_enter(struct directory *directory, const struct dissection *packet,
@@ -117,7 +150,7 @@ void directory_enter(struct directory *directory, const struct dissection *packe
     sighting->pair = number_pair(directory, packet);
     sighting->vantage = number_vantage(directory, sighting->pair,
                                        packet->vantage + sighting->clock * HASH_GOLDEN_RATIO);
-    sighting->network = number_network(directory, sighting->pair, packet);
+    sighting->network = number_network(directory, sighting, packet);
 
     struct address_pair *pair = &directory->pairs.items[sighting->pair];
     uint16_t id = dissection_is_ipv6(packet) ? 0 : load_be16(packet->ip + 4);
@@ -163,5 +196,6 @@ void directory_free(struct directory *directory)
     map_free(&directory->pair_numbers);
     map_free(&directory->vantage_numbers);
     map_free(&directory->network_numbers);
-    map_free(&directory->network_senders);
+    map_free(&directory->network_indices);
+    free(directory->networks.items);
 }

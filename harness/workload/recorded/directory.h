@@ -20,31 +20,40 @@ struct address_pair {
     uint64_t last_network;
     uint32_t networks;
     uint16_t last_id;
-    uint8_t last_network_number;
+    uint16_t last_network_number;
     uint8_t last_vantage_number;
+};
+
+/* What the first frames of a pair in two VLANs or tunnels say of like frames in both. */
+enum network_relation {
+    NETWORKS_ALIKE,    /* they may be copies, and have come equally far */
+    NETWORKS_ROUTED,   /* they may be copies, with a router between them */
+    NETWORKS_SEPARATE, /* no hop could have made one of the other */
+    NETWORKS_ON_TRUNK, /* they differ only in the VLAN id, at one place; taken to be separate */
 };
 
 struct directory {
     ARRAY(struct ip_address) addresses;
     ARRAY(struct address_pair) pairs;
+    ARRAY(struct network) networks; /* of all the pairs */
     /* Each holds a number plus one. */
     struct map address_numbers;
     struct map pair_numbers;
     struct map vantage_numbers;
     struct map network_numbers;
-    struct map network_senders; /* for each pair's VLAN or tunnel, the first TTL and source MAC */
+    struct map network_indices; /* in `networks`, by the pair and the number within it */
 };
 
 /* Fills in the sighting's source, pair, vantage and network. Its clock must be set. */
 void directory_enter(struct directory *directory, const struct dissection *packet,
                      struct sighting *sighting);
 /*
- * Whether like frames in two of a pair's networks were sent separately. Between two VLANs, a router
- * would have lowered the TTL, and a bridge would have kept the source MAC. A router that adds or
- * removes a label or a tunnel's header may keep the TTL, but not the MAC.
+ * Between two VLANs, a router would have lowered the TTL, and a bridge would have kept the source
+ * MAC. A router that adds or removes a label or a tunnel's header may keep the TTL, but not the
+ * MAC.
  */
-bool directory_senders_differ(const struct directory *directory, uint32_t pair, uint8_t network,
-                              uint8_t other_network);
+enum network_relation directory_relate_networks(const struct directory *directory, uint32_t pair,
+                                                uint16_t network, uint16_t other_network);
 /*
  * Puts the addresses in the order of ip_address_compare(), and renumbers those of the pairs. Enter
  * nothing afterwards.

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "workload/recorded/clocks.h"
 
 /* The directory and the clocks must outlive it. */
@@ -12,4 +13,7 @@ struct duplicates *duplicates_create(const struct directory *directory,
                                      const struct clocks *clocks);
 /* Each source's sightings must come together, in time order. */
 bool duplicates_is_copy(struct duplicates *duplicates, const struct sighting *sighting);
+/* After the last sighting: warns of like frames in two VLANs, which might have been copies. */
+void duplicates_warn(const struct duplicates *duplicates, const char *name,
+                     struct warnings *warnings);
 void duplicates_free(struct duplicates *duplicates);

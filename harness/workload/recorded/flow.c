@@ -31,7 +31,7 @@ bool flow_continues_with(const struct flow *flow, const struct sighting *sightin
 
     if (flow->connection.frames == 0 || flow_has_seen(flow, sighting))
         return false;
-    if (flow->several_networks || sighting->ttl != flow->ttl)
+    if (flow->several_networks || sighting->ttl != flow->ttl || sighting->clock != flow->clock)
         return distance <= (tcp ? IN_FLIGHT_MAX_BYTES : IN_FLIGHT_MAX_PACKETS);
     return distance <= (tcp ? 0 : REORDER_MAX_PACKETS);
 }

@@ -35,6 +35,8 @@ struct flow {
     int64_t spacing_ns;    /* the least between two such packets */
     int64_t last_ns;       /* of its latest frame */
     uint32_t sibling;      /* the next flow with the same addresses and channel, plus one */
+    uint32_t clock;        /* of its first frame, as are the network and the TTL */
+    uint16_t network;
     uint16_t last_port;    /* the UDP source port of its latest frame */
     bool several_networks; /* it has been seen in more than one VLAN or tunnel */
     uint8_t ttl;

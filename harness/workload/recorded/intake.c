@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <pcap/pcap.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -20,9 +21,9 @@ struct intake {
     uint32_t file;
     uint32_t section;
     uint32_t clock;
-    int unknown_link_type;      /* the last one warned of */
-    uint64_t unopened_gre;      /* the file's frames of GRE whose payload is not read */
-    uint16_t unopened_gre_type; /* of the last one */
+    int unknown_link_type;  /* the last one warned of */
+    uint64_t unopened;      /* the file's frames of a tunnel whose payload is not read */
+    char unopened_kind[32]; /* of the last one */
     struct reassembly reassembly;
 };
 
@@ -51,6 +52,7 @@ static bool take_packet(struct intake *intake, const struct dissection *packet, 
     sighting_describe(&sighting, packet);
     clocks_observe(&merge->clocks, &sighting);
     ack_history_observe(&merge->acks, &sighting);
+    stream_table_observe(&merge->streams, &sighting);
     if (merge->options.mode == REPLAY_FRAMES && !keep_bytes(intake, packet, &sighting))
         return false;
     return sorter_add(merge->sorter, &sighting, intake->error);
@@ -83,6 +85,15 @@ static void warn_of_link_type(struct intake *intake, int link_type)
                  intake->name, link_type, name ? name : "unknown");
 }
 
+static void note_unopened(struct intake *intake, const struct dissection *packet)
+{
+    intake->unopened++;
+    /* GRE has its payload's type where UDP has its destination port. */
+    snprintf(intake->unopened_kind, sizeof(intake->unopened_kind),
+             packet->protocol == IPPROTO_GRE ? "is GRE of type 0x%04x" : "is to UDP port %u",
+             load_be16(packet->ip + packet->transport_at + 2));
+}
+
 static bool take_dissected(struct intake *intake, const struct dissection *packet,
                            enum skip_reason reason, int64_t time_ns)
 {
@@ -103,10 +114,8 @@ static bool take_dissected(struct intake *intake, const struct dissection *packe
         merge->counts.skipped[reason]++;
         return true;
     }
-    if (packet->protocol == IPPROTO_GRE && !packet->fragment && dissection_has(packet, 4)) {
-        intake->unopened_gre++;
-        intake->unopened_gre_type = load_be16(packet->ip + packet->transport_at + 2);
-    }
+    if (packet->unopened && dissection_has(packet, 4))
+        note_unopened(intake, packet);
     return take_packet(intake, packet, time_ns);
 }
 
@@ -178,13 +187,12 @@ static void warn_of_file(struct intake *intake, uint64_t dropped)
                      "%s: the file says that %s frame%s dropped while it was recorded; record with "
                      "a shorter snap length or a larger buffer",
                      intake->name, format_count(dropped).text, dropped == 1 ? " was" : "s were");
-    if (intake->unopened_gre > 0)
-        warnings_add(
-            intake->warnings,
-            "%s: the payload of %s GRE frame%s (the last has type 0x%04x) is unknown or cut "
-            "off, so it counts as traffic between the tunnel's ends",
-            intake->name, format_count(intake->unopened_gre).text,
-            intake->unopened_gre == 1 ? "" : "s", intake->unopened_gre_type);
+    if (intake->unopened > 0)
+        warnings_add(intake->warnings,
+                     "%s: the payload of %s tunnelled frame%s (the last %s) is unknown or cut "
+                     "off, so it counts as traffic between the tunnel's ends",
+                     intake->name, format_count(intake->unopened).text,
+                     intake->unopened == 1 ? "" : "s", intake->unopened_kind);
 }
 
 static bool take_file(struct intake *intake, const char *path)
@@ -196,7 +204,7 @@ static bool take_file(struct intake *intake, const char *path)
     intake->name = capture_name(path);
     intake->section = UINT32_MAX;
     intake->unknown_link_type = -1;
-    intake->unopened_gre = 0;
+    intake->unopened = 0;
 
     bool taken = take_frames(intake, reader);
 

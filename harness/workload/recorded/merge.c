@@ -109,6 +109,7 @@ void merge_free(struct merge *merge)
     offload_cutter_free(&merge->cutter);
     scratch_close(&merge->frames);
     ack_history_free(&merge->acks);
+    stream_table_free(&merge->streams);
     clocks_free(&merge->clocks);
     directory_free(&merge->directory);
     free(merge->name);

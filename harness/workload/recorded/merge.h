@@ -8,6 +8,7 @@
 #include "capture/offload.h"
 #include "workload/recorded/ack_history.h"
 #include "workload/recorded/scratch.h"
+#include "workload/recorded/stream_table.h"
 #include "workload/recording.h"
 
 /* What became of the files' frames. All but the first five are whole after the last sighting. */
@@ -35,6 +36,7 @@ struct merge {
     struct directory directory; /* sorted; a sighting's `source` is of the order before that */
     struct clocks clocks;
     struct ack_history acks;
+    struct stream_table streams;
     struct scratch frames; /* their bytes, at each sighting's `place`, if they were to be kept */
     bool stopped;          /* by the caller's `progress` */
 

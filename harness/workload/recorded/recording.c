@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "workload/recorded/duplicates.h"
 #include "workload/recorded/layout.h"
 
 #define RECORDING_MAGIC UINT64_C(0x7261696c66616231)
@@ -174,6 +175,7 @@ static bool write_recording(struct draft *draft, struct error *error)
         return false;
     write_tables(draft);
     warn_of_skipped(draft->merge, draft->warnings);
+    duplicates_warn(draft->merge->duplicates, draft->merge->name, draft->warnings);
     return scratch_flush(&draft->file, error);
 }
 

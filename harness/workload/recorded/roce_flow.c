@@ -73,6 +73,7 @@ bool roce_flow_is_over(const struct flow *flow, const struct sighting *sighting,
         .highest_ns = flow->highest.time_ns,
         .next_psn = sighting->sequence,
         .next_ns = sighting->time_ns,
+        .starts_message = opcode.first,
     };
 
     if (distance < -WINDOW_MAX_PACKETS || (opcode.unreliable && flow_has_seen(flow, sighting)))

@@ -14,18 +14,18 @@ struct sighting {
     uint32_t source; /* the directory's numbers */
     uint32_t pair;
     uint32_t clock;
-    uint32_t sequence; /* the PSN, or TCP's sequence number */
-    uint32_t channel;  /* the destination QP, or TCP's destination port */
+    uint32_t sequence;     /* the PSN, or TCP's sequence number */
+    uint32_t channel : 24; /* the destination QP, or TCP's destination port */
+    uint32_t transport : 8;
     uint32_t declared; /* the RETH's length, the AETH, or SIGHTING_NO_LENGTH */
     uint16_t payload;
     uint16_t length; /* of the plain frame */
     uint16_t captured;
     uint16_t source_port;
     uint16_t ip_id;
-    uint8_t vantage; /* which of the places that saw this pair */
-    uint8_t network; /* which of the VLANs and tunnels that carried this pair */
-    uint8_t transport;
-    uint8_t code; /* the opcode, or TCP's flags */
+    uint16_t network; /* which of the VLANs and tunnels that carried this pair */
+    uint8_t vantage;  /* which of the places that saw this pair */
+    uint8_t code;     /* the opcode, or TCP's flags */
     uint8_t traffic_class;
     uint8_t ttl;
 };

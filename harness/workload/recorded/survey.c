@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/units.h"
+#include "workload/recorded/duplicates.h"
 #include "workload/recorded/pattern.h"
 #include "workload/recorded/script.h"
 #include "workload/recorded/survey_tables.h"
@@ -121,6 +122,7 @@ static void warn_of_surprises(const struct merge *merge, const struct traffic *t
                      "%s: the recorded fabric was congested, and its delays are in the recorded "
                      "times; --gaps 0 or --topspeed leaves them out",
                      merge->name);
+    duplicates_warn(merge->duplicates, merge->name, warnings);
     traffic_warn(traffic, merge->name, warnings);
 }
 

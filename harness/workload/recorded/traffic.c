@@ -11,6 +11,7 @@ struct recovery {
     struct traffic *traffic;
     const struct directory *directory;
     const struct ack_history *acks;
+    const struct stream_table *streams;
     uint32_t source;
     ARRAY(struct flow) flows;
     /* Each of these holds a flow's number plus one. */
@@ -79,8 +80,20 @@ static struct flow new_flow(const struct address_pair *pair, const struct sighti
                 .dscp = sighting->traffic_class >> 2,
             },
         .spacing_ns = INT64_MAX,
+        .clock = sighting->clock,
+        .network = sighting->network,
         .ttl = sighting->ttl,
     };
+}
+
+/* For a frame from another VLAN or tunnel. A flow that has several is known to be spread. */
+static bool is_part_of(const struct recovery *recovery, const struct flow *flow,
+                       const struct sighting *sighting)
+{
+    return flow_continues_with(flow, sighting) &&
+           (flow->several_networks ||
+            !stream_table_tells_apart(recovery->streams, recovery->directory, sighting,
+                                      flow->network));
 }
 
 /* The number plus one of the flow that has seen a copy's original, or that a frame continues. */
@@ -92,7 +105,7 @@ static uint32_t find_sibling(struct recovery *recovery, uint64_t channel_key,
     for (uint32_t number = first ? (uint32_t)*first : 0; number != 0;) {
         struct flow *flow = &recovery->flows.items[number - 1];
 
-        if (copy ? flow_has_seen(flow, sighting) : flow_continues_with(flow, sighting)) {
+        if (copy ? flow_has_seen(flow, sighting) : is_part_of(recovery, flow, sighting)) {
             flow->several_networks = true;
             return number;
         }
@@ -185,8 +198,10 @@ static void take_tcp(struct recovery *recovery, const struct sighting *sighting,
 
 bool traffic_recover(struct traffic *traffic, struct merge *merge, struct error *error)
 {
-    struct recovery recovery = {
-        .traffic = traffic, .directory = &merge->directory, .acks = &merge->acks};
+    struct recovery recovery = {.traffic = traffic,
+                                .directory = &merge->directory,
+                                .acks = &merge->acks,
+                                .streams = &merge->streams};
     struct sighting sighting;
     bool copy;
 
