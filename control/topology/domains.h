@@ -41,6 +41,12 @@ static inline bool domains_have_own_network(const struct topology *topology)
     return topology->scale_up.present && topology->scale_up.wiring != SCALE_UP_CONVERGED;
 }
 
+/* Whether a NIC may send on behalf of other GPUs of its domain. */
+static inline bool domains_have_relays(const struct topology *topology)
+{
+    return domains_have_own_network(topology) && topology->scale_up.relay;
+}
+
 /*
  * The host whose NIC sends what goes from `source` to `destination`: the source, a relay in its
  * domain, or NO_NODE when the message never touches Ethernet.

@@ -127,6 +127,7 @@ static bool next_step(const struct job *job, struct stream *stream, struct step 
 
         if (takes_part(plan, stream, stage) && stage(plan, stream, step)) {
             stream->cursor[POSITION]++;
+            step->alone = job->sends_once;
             return true;
         }
     }
@@ -219,6 +220,7 @@ bool schedule_job(struct job *job, const struct workload_entry *entry, struct te
         !ranks_delay(&plan->team.hosts, team.ranks, spec, plan->straggle_ps, error))
         return false;
     add_phases(job, plan, &spec->size);
+    job->sends_once = team.schedule->sends_once && plan->iterations == 1 && plan->sizes.count == 1;
     for (size_t i = 0; i < plan->sizes.count; i++)
         job->steps += count_steps(&plan->team, plan->sizes.items[i] / plan->channels) *
                       plan->channels * plan->iterations;

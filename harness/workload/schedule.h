@@ -44,6 +44,7 @@ struct schedule {
     uint64_t (*length)(const struct role *role);
     struct transfer (*at)(const struct role *role, uint64_t position);
     bool takes_turns; /* a rank has one peer at a time, and all change peers together */
+    bool sends_once;  /* in one pass, a rank has one message for each peer */
 };
 
 /* Pieces `first` up to `end` of a span cut into `count`, which differ by at most a byte. */

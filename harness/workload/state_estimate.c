@@ -18,7 +18,8 @@ struct estimator {
 };
 
 /* Whether the send is known to open a connection of the host's own NIC. */
-static bool add_connection(struct estimator *estimator, uint32_t host, const struct step *step)
+static bool add_connection(struct estimator *estimator, uint32_t host, const struct step *step,
+                           bool is_opening)
 {
     const struct state_costs *costs = &estimator->costs;
     const struct nic_spec *nic = &estimator->scenario->nic;
@@ -33,10 +34,13 @@ static bool add_connection(struct estimator *estimator, uint32_t host, const str
     estimator->total.connections++;
     /* A receiver is made by its first packet, and a sender that has one message ends with it. */
     estimator->total.connection_cost +=
-        (double)costs->receiver * fmin(width, ceil((double)step->bytes / nic->mtu));
-    if (!step->alone)
+        (double)(estimator->job->sends_once ? costs->finished : costs->receiver) *
+        fmin(width, ceil((double)step->bytes / nic->mtu));
+    if (!step->alone || domains_have_relays(estimator->topology))
         estimator->total.connection_cost +=
             (double)costs->connection + (double)costs->sender * width;
+    else if (is_opening)
+        estimator->total.message_cost += (double)costs->sender;
     return true;
 }
 
@@ -68,7 +72,7 @@ static void add_stream(struct estimator *estimator, struct stream stream)
         has_sent = true;
         if (is_opening)
             estimator->total.message_cost += (double)estimator->costs.message;
-        if (add_connection(estimator, stream.host, &step))
+        if (add_connection(estimator, stream.host, &step, is_opening))
             idle_steps = 0;
     }
 }

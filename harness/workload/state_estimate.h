@@ -1,7 +1,7 @@
 /*
- * A quick lower bound on the state that a job makes its hosts hold: its connections, which last to
- * the end of the run, and the messages that it starts at once. It walks only the start of each
- * stream.
+ * A quick lower bound on the state that a job makes its hosts hold: what its connections keep to
+ * the end of the run, and the messages that it starts at once, with the senders that end with them.
+ * It walks only the start of each stream.
  */
 #pragma once
 
@@ -12,6 +12,7 @@ struct state_costs {
     size_t connection;
     size_t sender;   /* a queue pair's sending half */
     size_t receiver; /* its receiving half */
+    size_t finished; /* what is left of both, in a job that `sends_once` */
     size_t message;  /* one that is under way */
 };
 

@@ -92,6 +92,7 @@ struct job {
     uint8_t dscp;
     bool background;  /* never ends, and never prolongs a run */
     bool takes_turns; /* a stream has one peer at a time, and all change peers together */
+    bool sends_once;  /* each of its connections has one message, so every send is `alone` */
     bool has_pins;    /* some step has a `via` */
     uint32_t shrink;  /* above 1, it stands for a job that takes so many times as long */
     double steps;     /* about how many its streams take in all; 0 if it never ends */

@@ -33,9 +33,9 @@ class Memory(Case):
         self.assertIn("algorithm: pairwise", message)
 
     def test_any_workload_with_too_many_queue_pairs_is_refused(self):
-        for entry, queue_pairs in ((PAIRWISE, 1),
+        for entry, queue_pairs in (({**PAIRWISE, "iterations": 2}, 1),
                                    (send("0-2047", "2048-4095", 1), 1),
-                                   ({**PAIRWISE, "ranks": "0-255"}, 256)):
+                                   ({**PAIRWISE, "ranks": "0-255", "iterations": 2}, 256)):
             scenario = self.scenario(LARGE, entry, nic={"queue_pairs": queue_pairs})
             message = self.refused(scenario, 1000)
             self.assertIn("fewer ranks", message)
@@ -46,14 +46,23 @@ class Memory(Case):
         self.call("validate", ring, preexec_fn=within(1000))
 
     def test_the_estimate_is_below_what_a_run_takes_and_above_half_of_it(self):
-        for algorithm in "direct", "pairwise":
-            entry = {"kind": "alltoall", "size": "64KB", "algorithm": algorithm}
+        for algorithm, iterations in ("direct", 1), ("pairwise", 2):
+            entry = {"kind": "alltoall", "size": "64KB", "algorithm": algorithm,
+                     "iterations": iterations}
             scenario = self.scenario(clos(32, 16, 16), entry)
             refusal = self.call("validate", scenario, status=1, preexec_fn=within(90)).stderr
             number, unit = re.search(r"needs at least ([\d.]+) (MB|MiB)", refusal).groups()
             estimate = float(number) * (1e6 if unit == "MB" else 1 << 20)
             (run,) = self.ask("run", scenario, "--threads", 1)["runs"]
             self.assertBetween(estimate / run["cost"]["peak_rss_bytes"], 0.5, 1)
+
+    def test_pairwise_fits_where_direct_is_refused(self):
+        fabric, entry = clos(32, 16, 16), {"kind": "alltoall", "size": "64KB"}
+        self.assertIn("Try `algorithm: pairwise`", self.refused(self.scenario(fabric, entry), 90))
+        (run,) = self.ask("run", self.scenario(fabric, {**entry, "algorithm": "pairwise"}),
+                          "--threads", 1)["runs"]
+        self.assertEqual(run["messages"]["completed"], 512 * 511)
+        self.assertLess(run["cost"]["peak_rss_bytes"], 90e6)
 
     def test_a_long_flap_takes_little_memory(self):
         flap = {"at": "1us", "link": ["host0", "leaf0"], "state": "flap", "period": "100us",

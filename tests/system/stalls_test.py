@@ -32,6 +32,18 @@ class Recovery(Case):
                              switch={**LOSSY, "buffer": "16KiB"})
         self.assertEqual(self.one("run", path)["messages"]["completed"], 2)
 
+    def test_a_finished_receiver_still_answers_duplicates(self):
+        """An all-to-all frees each connection after its message, and here ACKs are lost too."""
+        for nic in {"recovery": "go-back-n"}, SELECTIVE:
+            path = self.scenario(clos(2, 4, 2),
+                                 {"kind": "alltoall", "algorithm": "pairwise", "size": "80KB"},
+                                 nic={**nic, **NO_CC, "retries": 30},
+                                 events=[{"at": "0us", "link": ["host0", "leaf0"], "loss": 0.3}])
+            for run in self.runs("run", path, "--seeds", 5):
+                rows = run.table("messages")
+                self.assertEqual(len({(row["src"], row["dst"]) for row in rows}), 8 * 7)
+                self.assertTrue(all(row["path"] for row in rows))
+
 
 class Pacing(Case):
     def test_a_rise_in_rate_shortens_the_gap_that_a_packet_is_waiting_out(self):

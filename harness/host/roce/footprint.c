@@ -19,6 +19,7 @@ struct state_costs roce_footprint(const struct nic_spec *nic)
                   BLOCK_OVERHEAD_BYTES + sizeof(struct sender *),
         .receiver = sizeof(struct receiver) + BLOCK_OVERHEAD_BYTES + sizeof(struct receiver *) +
                     MAP_ENTRY_BYTES,
+        .finished = sizeof(struct sender *) + sizeof(struct receiver *) + MAP_ENTRY_BYTES,
         .message = sizeof(struct message) + BLOCK_OVERHEAD_BYTES + sizeof(struct write) +
                    BLOCK_OVERHEAD_BYTES,
     };

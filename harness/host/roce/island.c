@@ -35,7 +35,8 @@ static void run_timer(struct island *island, struct appointment due)
             island->recovery->sender_timer(island, island->senders.items[index], due.time);
         break;
     case TIMER_RECEIVER_RECOVERY:
-        island->recovery->receiver_timer(island, island->receivers.items[index], due.time);
+        if (island->receivers.items[index])
+            island->recovery->receiver_timer(island, island->receivers.items[index], due.time);
         break;
     case TIMER_DOMAIN:
         domain_timer(island, (uint32_t)index, due.time);
@@ -203,7 +204,7 @@ static void destroy(void *state)
         if (island->senders.items[i])
             sender_free(island, island->senders.items[i]);
     for (size_t i = 0; i < island->receivers.count; i++) {
-        if (island->recovery->free_receiver)
+        if (island->receivers.items[i] && island->recovery->free_receiver)
             island->recovery->free_receiver(island->receivers.items[i]);
         free(island->receivers.items[i]);
     }

@@ -137,7 +137,7 @@ struct nic {
     uint64_t messages_posted;
     time_ps slow_round_trip_ps; /* what its last scoreboard had learnt */
     struct receiver *last_receiver;
-    struct map receivers; /* from address and queue pair to an index in the island's */
+    struct map receivers; /* from address and queue pair to a `union receiver_entry` */
     struct map senders;   /* from a connection's key to the index of its first queue pair */
     struct map mailbox;   /* from source, job and tag to how many have come unclaimed */
     struct map waiters;   /* from the same to the index, from 1, of a stream that waits */
@@ -162,7 +162,7 @@ struct island {
     const struct receiver *last_receiver;
     /* A queue pair's number is FIRST_QUEUE_PAIR and its index. One that has retired is NULL. */
     ARRAY(struct sender *) senders;
-    ARRAY(struct receiver *) receivers;
+    ARRAY(struct receiver *) receivers; /* NULL for one that has been packed into its map entry */
     struct running_stream *first_ready;
     struct running_stream *last_ready;
     ARRAY(struct running_stream) streams;

@@ -99,7 +99,7 @@ static struct connection open_connection(struct island *island, struct nic *nic,
     uint32_t width = step->recorded ? 1 : island->spec->queue_pairs;
     uint64_t key = hash_pair((uint64_t)message->job << 32 | step->peer, step->connection) >> 1;
     /* A relay's connection may carry the messages of several hosts. */
-    bool retires = step->alone && island->domains.count == 0;
+    bool retires = step->alone && !domains_have_relays(island->setup->topology);
     uint64_t unlisted = 0;
     uint64_t *entry = retires ? &unlisted : map_slot(&nic->senders, key);
 

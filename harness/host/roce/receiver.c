@@ -1,19 +1,63 @@
 #include "host/roce/receiver.h"
 
+#define PACKED_TRAIL_BITS 39
+#define PACKED_COUNT_BITS 12
+
+/*
+ * A receiver must answer duplicates for as long as the run lasts. Once it has its only message, all
+ * that it needs for that fits in its entry of the NIC's map, and the rest is freed.
+ */
+union receiver_entry {
+    uint64_t index; /* among the island's receivers, from 1, unless it `is_packed` */
+    struct {
+        uint64_t trail : PACKED_TRAIL_BITS;
+        uint64_t expected_psn : PACKED_COUNT_BITS;
+        uint64_t highest_order : PACKED_COUNT_BITS;
+        uint64_t is_packed : 1;
+    };
+};
+
 /* Both ends of a connection have the same queue pair number, which its sender chose. */
 static struct receiver *find_receiver(struct island *island, struct nic *nic, uint64_t key)
 {
-    uint64_t *index = map_slot(&nic->receivers, key);
+    uint64_t *slot = map_slot(&nic->receivers, key);
+    union receiver_entry entry = {*slot};
 
-    if (*index == 0) {
-        struct receiver *receiver = memory_zeroed(1, sizeof(*receiver));
+    if (entry.index == 0 || entry.is_packed) {
+        struct receiver receiver = {
+            .key = key,
+            .write.trail = entry.trail,
+            .index = (uint32_t)island->receivers.count,
+            .expected_psn = entry.expected_psn,
+            .highest_order = entry.highest_order,
+            .messages_done = entry.is_packed,
+        };
 
-        receiver->key = key;
-        receiver->index = (uint32_t)island->receivers.count;
-        ARRAY_PUSH(&island->receivers, receiver);
-        *index = island->receivers.count;
+        ARRAY_PUSH(&island->receivers, memory_copy(&receiver, 1, sizeof(receiver)));
+        *slot = island->receivers.count;
     }
-    return island->receivers.items[*index - 1];
+    return island->receivers.items[*slot - 1];
+}
+
+/* The receiver has just completed its first WRITE. It stays as it is if packing would lose state.
+ */
+static void pack_receiver(struct island *island, struct nic *nic, struct receiver *receiver,
+                          time_ps now)
+{
+    union receiver_entry entry = {.is_packed = true};
+
+    entry.trail = receiver->write.trail & ((UINT64_C(1) << PACKED_TRAIL_BITS) - 1);
+    entry.expected_psn = receiver->expected_psn & ((1U << PACKED_COUNT_BITS) - 1);
+    entry.highest_order = receiver->highest_order & ((1U << PACKED_COUNT_BITS) - 1);
+    if (entry.trail != receiver->write.trail || entry.expected_psn != receiver->expected_psn ||
+        entry.highest_order != receiver->highest_order || receiver->stash || receiver->held_cnp ||
+        receiver->next_cnp_at > now || receiver->naks_sent > 0 || receiver->trim_ahead ||
+        receiver->marked)
+        return;
+    *map_slot(&nic->receivers, receiver->key) = entry.index;
+    island->receivers.items[receiver->index] = NULL;
+    island->last_receiver = nic->last_receiver = NULL;
+    free(receiver);
 }
 
 static inline struct receiver *receiver_of(struct island *island, struct nic *nic,
@@ -128,7 +172,13 @@ void receiver_take(struct island *island, struct nic_port *port, const struct pa
         count_goodput(island, port, island->spec->mtu);
         return;
     }
+
+    bool had_message = receiver->messages_done > 0;
+
     island->recovery->receive(island, port, receiver, packet, now);
+    if (!had_message && receiver->messages_done == 1 &&
+        island_job(island, receiver->write.job)->sends_once)
+        pack_receiver(island, port->nic, receiver, now);
 }
 
 void receiver_take_probe(struct island *island, struct nic_port *port, const struct packet *probe,

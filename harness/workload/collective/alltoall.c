@@ -84,8 +84,9 @@ static struct transfer hierarchical_at(const struct role *role, uint64_t positio
                              : exchange_across(role, position - inside);
 }
 
-const struct schedule direct_alltoall = {.strands = 1, .length = length_of, .at = direct_at};
+const struct schedule direct_alltoall = {
+    .strands = 1, .length = length_of, .at = direct_at, .sends_once = true};
 const struct schedule pairwise_alltoall = {
-    .strands = 1, .length = length_of, .at = pairwise_at, .takes_turns = true};
+    .strands = 1, .length = length_of, .at = pairwise_at, .takes_turns = true, .sends_once = true};
 const struct schedule hierarchical_alltoall = {
     .strands = 1, .length = hierarchical_length, .at = hierarchical_at};
