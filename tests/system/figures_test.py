@@ -1,5 +1,5 @@
 """Figures and findings that follow from arithmetic, in runs where features meet."""
-from kit import NO_CC, Case, clos, main, send, wire_us
+from kit import NO_CC, NVLINK, Case, clos, main, rails, send, wire_us
 
 SELECTIVE = {"recovery": "selective"}
 
@@ -98,8 +98,9 @@ class Flowlets(Case):
 class Neighbours(Case):
     RANKS = [7, 30, 15, 29, 23, 28]
 
-    def paths(self, *entries):
-        runs = self.runs("run", self.scenario(clos(4, 8, 8), *entries), "--seeds", 3)
+    def paths(self, *entries, fabric=None, **sections):
+        path = self.scenario(fabric or clos(4, 8, 8), *entries, **sections)
+        runs = self.runs("run", path, "--seeds", 3)
         last = runs[0]["workloads"][-1]["name"]
         return [{(row["src"], row["dst"], row["path"]) for row in run.table("messages")
                  if row["workload"] == last} for run in runs]
@@ -111,6 +112,12 @@ class Neighbours(Case):
                             (job, {**job, "ranks": [0, 8]}), ({**job, "name": "mine"}, job)):
             with self.subTest(other):
                 self.assertEqual(self.paths(other, last), self.paths(last))
+
+    def test_a_job_on_other_gpus_of_its_domains_leaves_its_queue_pair_numbers_alone(self):
+        job = {"kind": "allreduce", "ranks": [1, 5, 9, 13], "size": "1MiB"}
+        other = {**job, "ranks": [0, 4, 8, 12]}
+        where = {"fabric": rails(4, 4, 2, 8, scale_up=NVLINK), "routing": {"policy": "ecmp-qp"}}
+        self.assertEqual(self.paths(other, job, **where), self.paths(job, **where))
 
     def test_equal_entries_do_not_share_one_path(self):
         run = self.one("run", self.scenario(clos(2, 1, 8), *[send(0, 1, 1)] * 16))

@@ -72,7 +72,7 @@ static inline void receive(struct island *island, const struct packet *packet, t
         else if (roce_is_probe(packet))
             receiver_take_probe(island, port, packet, now);
         else
-            sender_take_reply(island, packet, now);
+            sender_take_reply(island, port->nic, packet, now);
         if (island->first_ready)
             streams_run(island, now);
     }
@@ -213,6 +213,7 @@ static void destroy(void *state)
         map_free(&island->nics.items[i].senders);
         map_free(&island->nics.items[i].mailbox);
         map_free(&island->nics.items[i].waiters);
+        free(island->nics.items[i].queue_pairs.items);
     }
     domains_free(island);
     agenda_free(&island->agenda);

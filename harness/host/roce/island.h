@@ -141,6 +141,11 @@ struct nic {
     struct map senders;   /* from a connection's key to the index of its first queue pair */
     struct map mailbox;   /* from source, job and tag to how many have come unclaimed */
     struct map waiters;   /* from the same to the index, from 1, of a stream that waits */
+    /*
+     * A queue pair's number is FIRST_QUEUE_PAIR and its place in this list of indexes among the
+     * island's senders. An island's only NIC needs no list, since the two are the same.
+     */
+    ARRAY(uint32_t) queue_pairs;
 };
 
 /* A scale-up network. All the GPUs of a domain are in one island. */
@@ -160,8 +165,7 @@ struct island {
     struct nic_port *ports;
     const struct sender *last_sender; /* these two are a guess at what to prefetch */
     const struct receiver *last_receiver;
-    /* A queue pair's number is FIRST_QUEUE_PAIR and its index. One that has retired is NULL. */
-    ARRAY(struct sender *) senders;
+    ARRAY(struct sender *) senders;     /* NULL for one that has retired */
     ARRAY(struct receiver *) receivers; /* NULL for one that has been packed into its map entry */
     struct running_stream *first_ready;
     struct running_stream *last_ready;
@@ -260,7 +264,8 @@ static inline void sender_wake(struct island *island, struct sender *sender, tim
         island->recovery->wake(island, sender, now);
 }
 
-void sender_take_reply(struct island *island, const struct packet *reply, time_ps now);
+void sender_take_reply(struct island *island, const struct nic *nic, const struct packet *reply,
+                       time_ps now);
 void sender_pace_timer(struct island *island, struct sender *sender, time_ps now);
 void sender_retry_timer(struct island *island, struct sender *sender, time_ps now);
 

@@ -28,10 +28,11 @@ static struct packet make_model(const struct island *island, const struct nic *n
     struct packet model =
         connection_packet(nic->address, island->setup->topology->nodes[step->peer].address,
                           source_port, class_of(island, message, step));
+    size_t place = island->nics.count == 1 ? island->senders.count : nic->queue_pairs.count;
 
-    assert(FIRST_QUEUE_PAIR + island->senders.count <= PSN_MASK);
+    assert(FIRST_QUEUE_PAIR + place <= PSN_MASK);
     model.flags |= job->background ? 0 : PACKET_FOREGROUND;
-    model.queue_pair = (FIRST_QUEUE_PAIR + island->senders.count) & PSN_MASK;
+    model.queue_pair = (FIRST_QUEUE_PAIR + place) & PSN_MASK;
     model.owner = (uint16_t)message->job;
     return model;
 }
@@ -56,7 +57,7 @@ static void pace_reducer(struct congestion *limits, const struct topology *topol
     limits->pace = limits->line_pace = byte_time_of(limits->line_rate_bps);
 }
 
-static struct sender *add_sender(struct island *island, const struct nic *nic,
+static struct sender *add_sender(struct island *island, struct nic *nic,
                                  const struct finished_message *message, const struct step *step,
                                  uint64_t place)
 {
@@ -82,6 +83,8 @@ static struct sender *add_sender(struct island *island, const struct nic *nic,
     if (island->congestion->start)
         island->congestion->start(&sender->congestion);
     ARRAY_PUSH(&island->senders, sender);
+    if (island->nics.count > 1)
+        ARRAY_PUSH(&nic->queue_pairs, sender->index);
     return sender;
 }
 

@@ -60,9 +60,12 @@ static void take_cnp(const struct island *island, struct sender *sender, time_ps
         sender_move(island, sender);
 }
 
-void sender_take_reply(struct island *island, const struct packet *reply, time_ps now)
+void sender_take_reply(struct island *island, const struct nic *nic, const struct packet *reply,
+                       time_ps now)
 {
-    struct sender *sender = island->senders.items[reply->queue_pair - FIRST_QUEUE_PAIR];
+    uint32_t place = reply->queue_pair - FIRST_QUEUE_PAIR;
+    struct sender *sender =
+        island->senders.items[island->nics.count == 1 ? place : nic->queue_pairs.items[place]];
 
     if (!sender || sender->state == SENDER_FAILED)
         return;
