@@ -179,7 +179,7 @@ static bool may_be_shifted(const struct csv_reader *reader)
     return strpbrk(spare, "0123456789") != NULL;
 }
 
-/* A plain row has no number that may be cut, and nothing but a number in its first spare field. */
+/* A plain row has no number that may be cut, and yet has a number in its first spare field. */
 static void survey_rows(struct csv_reader *reader)
 {
     struct csv_reader all = *reader;
@@ -193,8 +193,7 @@ static void survey_rows(struct csv_reader *reader)
         if (all.row.starts.count < reader->fewest_fields)
             reader->fewest_fields = all.row.starts.count;
         reader->has_plain_row |=
-            find_cut_number(&all, joined) == CSV_ABSENT &&
-            (may_be_shifted(&all) || !*csv_row_field(&all.row, all.needed_width));
+            find_cut_number(&all, joined) == CSV_ABSENT && may_be_shifted(&all);
     }
     csv_row_free(&all.row);
 }

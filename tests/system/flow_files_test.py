@@ -63,7 +63,7 @@ class TwoReadings(Files):
     def test_a_number_that_a_separator_may_have_cut_is_refused(self):
         for rows in ("0,1,4,512,0\n", "0,1,4,512,0,\n", "0,1,4096,1,500\n", "0,1,4096,1,500.5\n",
                      "0,1,9000,0\n0,1,4,512,0\n", "0,1,9000,0,\n0,1,4,512,0,\n",
-                     "0,1,9000,0,first\n0,1,4,512,0\n"):
+                     "0,1,9000,0,first\n0,1,4,512,0\n", "0,1,9000,0,\n0,1,4,512,7\n"):
             self.assertIn("may be one number", self.refused(f"{HEADER},note\n{rows}"), rows)
         self.assertIn("has 6 fields", self.refused(f"{HEADER},note\n0,1,9,0,\n0,1,4096,1,5,\n"))
         self.assertIn("4 512 may be", self.refused("src dst bytes start_ns note\n0 1 4 512 0\n"))
@@ -75,8 +75,7 @@ class TwoReadings(Files):
     def test_two_numbers_that_cannot_be_one_are_read(self):
         for text in (f"{HEADER}\n0,1,4,512\n", f"{HEADER},note\n0,1,4,512,small\n",
                      f"{HEADER},note\n0,1,4B,512,7\n", f"{HEADER},note\n0,1,4,512,\n",
-                     f"{HEADER},note\n0,1,9000,0,7\n0,1,4,512,7\n",
-                     f"{HEADER},note\n0,1,9000,0,\n0,1,4,512,7\n"):
+                     f"{HEADER},note\n0,1,9000,0,7\n0,1,4,512,7\n"):
             self.assertIn((4, 0.512), self.flows(text), text)
         for text in "1\n0 1 3 100 512 2\n", "2\n0 1 3 4 512 2\n0 1 3 5 9000 2\n":
             self.assertIn((512, 0), self.flows(text))
