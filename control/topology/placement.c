@@ -2,7 +2,19 @@
 
 #include "base/csv.h"
 #include "base/units.h"
+#include "topology/domains.h"
 #include "topology/ip_plan.h"
+
+const struct placement_description placement_descriptions[PLACEMENT_METHOD_COUNT] = {
+    [PLACED_AT_OWN_ADDRESSES] = {"auto", "keeps the fabric's own addresses where they are"},
+    [PLACED_BY_SUBNET] = {"auto", "follows the capture's subnets onto rails"},
+    [PLACED_APART] = {"auto", "keeps hosts that met on Ethernet in different domains"},
+    [PLACED_IN_ORDER] = {"auto", "takes the addresses in order"},
+    [PLACED_PACKED] = {"packed", "takes the addresses in order"},
+    [PLACED_SPREAD] = {"spread", "goes round the leaves"},
+    [PLACED_BY_IP_PLAN] = {"IP plan", "reads the addresses"},
+    [PLACED_BY_FILE] = {"--hosts", "follows the file"},
+};
 
 char *placement_default_fabric(size_t host_count)
 {
@@ -38,47 +50,81 @@ static bool place_packed(struct placement *placement, const struct topology *top
     return true;
 }
 
-/* Each leaf's first host, then each leaf's second, and so on. */
+/* The leaf's free host whose domain has gone longest without an address, or NO_NODE. */
+static uint32_t next_host_of(const struct topology *topology, uint32_t leaf, const bool *taken,
+                             const size_t *last_used)
+{
+    uint32_t best = NO_NODE;
+
+    for (uint32_t port = 0; port < topology->nodes[leaf].port_count; port++) {
+        const struct topology_port *link = topology_port(topology, leaf, port);
+
+        if (topology_is_gpu(topology, link->peer) && link->peer_port == 0 && !taken[link->peer] &&
+            (best == NO_NODE ||
+             last_used[domain_of(topology, link->peer)] < last_used[domain_of(topology, best)]))
+            best = link->peer;
+    }
+    return best;
+}
+
+/* Goes round the domains too, since on rails the leaves' first hosts are all in one. */
 static bool place_spread(struct placement *placement, const struct topology *topology,
                          struct error *error)
 {
+    bool *taken = memory_zeroed(topology_gpus(topology), sizeof(*taken));
+    size_t *last_used = memory_zeroed(topology_gpus(topology), sizeof(*last_used));
     size_t placed = 0;
 
     (void)error;
-    for (uint32_t port = 0; placed < placement->addresses.count; port++)
+    while (placed < placement->addresses.count)
         for (uint32_t leaf = topology->host_count;
              leaf < topology->node_count && placed < placement->addresses.count; leaf++) {
-            const struct topology_port *link = port < topology->nodes[leaf].port_count
-                                                   ? topology_port(topology, leaf, port)
-                                                   : NULL;
+            uint32_t host = next_host_of(topology, leaf, taken, last_used);
 
-            if (link && topology_is_gpu(topology, link->peer) && link->peer_port == 0)
-                placement->addresses.items[placed++].host = link->peer;
+            if (host == NO_NODE)
+                continue;
+            taken[host] = true;
+            placement->addresses.items[placed++].host = host;
+            last_used[domain_of(topology, host)] = placed;
         }
+    free(taken);
+    free(last_used);
     return true;
 }
 
 static const struct {
-    const char *name;
+    enum placement_method method;
     bool (*place)(struct placement *placement, const struct topology *topology,
                   struct error *error);
-} rules[] = {{"packed", place_packed}, {"spread", place_spread}};
+} rules[] = {{PLACED_PACKED, place_packed}, {PLACED_SPREAD, place_spread}};
+
+bool placement_has_room(const struct topology *topology, size_t address_count, struct error *error)
+{
+    return address_count <= topology_gpus(topology) ||
+           BAD_INPUT(
+               error,
+               "the capture has %zu addresses, but the fabric has only %u hosts. Give it more, or "
+               "put several on one host with --hosts, which no --placement does",
+               address_count, topology_gpus(topology));
+}
 
 static bool follow_rule(struct placement *placement, const struct topology *topology,
                         const char *rule, struct error *error)
 {
-    if (placement->addresses.count > topology_gpus(topology))
-        return BAD_INPUT(error, "the capture has %zu addresses, but the fabric has only %u hosts",
-                         placement->addresses.count, topology_gpus(topology));
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (strcasecmp(rule, rules[i].name) == 0)
+    if (!placement_has_room(topology, placement->addresses.count, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        placement->method = rules[i].method;
+        if (strcasecmp(rule, placement_descriptions[placement->method].rule) == 0)
             return rules[i].place(placement, topology, error);
+    }
+    placement->method = PLACED_BY_IP_PLAN;
     if (strchr(rule, '{'))
         return ip_plan_place(rule, placement, topology, error);
-    return BAD_INPUT(
-        error,
-        "the placement \"%.80s\" is not packed, spread or an IP plan such as 10.{rail}.0.{domain}",
-        rule);
+    return BAD_INPUT(error,
+                     "the placement \"%.80s\" is not auto, packed, spread or an IP plan such as "
+                     "10.{rail}.0.{domain}",
+                     rule);
 }
 
 bool placement_by_rule(struct placement *placement, const struct topology *topology,
@@ -188,6 +234,7 @@ bool placement_from_file(struct placement *placement, const struct topology *top
                     (!addresses || keep_only(placement, addresses, count, path, error));
 
     csv_close(reader);
+    placement->method = PLACED_BY_FILE;
     if (!is_valid)
         placement_free(placement);
     return is_valid;
@@ -202,6 +249,15 @@ void placement_write(const struct placement *placement, const struct topology *t
         fprintf(out, "%s,%s\n", ip_address_text(&row->address).text,
                 topology->nodes[row->host].name);
     }
+}
+
+struct placement placement_copy(const struct placement *placement)
+{
+    struct placement copy = {.method = placement->method, .made_for = placement->made_for};
+
+    for (size_t i = 0; i < placement->addresses.count; i++)
+        ARRAY_PUSH(&copy.addresses, placement->addresses.items[i]);
+    return copy;
 }
 
 void placement_free(struct placement *placement)

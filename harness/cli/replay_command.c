@@ -18,8 +18,7 @@ struct replay_arguments {
 };
 
 enum {
-    OPTION_FABRIC = 0x300,
-    OPTION_MODE,
+    OPTION_MODE = 0x300,
     OPTION_TOPSPEED,
     OPTION_MULTIPLIER,
     OPTION_LOOP,
@@ -46,10 +45,10 @@ static const struct argp_option option_list[] = {
     {"only", OPTION_ONLY, "roce|tcp", 0, "Take only this kind of traffic", 0},
     {"filter", OPTION_FILTER, "EXPR", 0, "Take only what this libpcap filter matches", 0},
     {"dscp", OPTION_DSCP, "N", 0, "Put all traffic in this class, ECN-capable", 0},
-    {NULL, 0, NULL, 0, "The fabric:", 2},
-    {"fabric", OPTION_FABRIC, "SCENARIO", 0, "The fabric (a 400G Clos sized to fit)", 0},
+    {NULL, 0, NULL, 0, "The hosts (without --fabric, of a 400G Clos sized to fit):", 2},
     {"placement", OPTION_PLACEMENT, "RULE", 0,
-     "`packed' fills leaf after leaf (the default), `spread' goes round the leaves, and an IP "
+     "`auto' follows the capture's addresses and keeps its traffic on Ethernet (the default), "
+     "`packed' takes host after host, `spread' goes round the leaves, and an IP "
      "plan such as 10.{rail}.0.{domain} reads the addresses",
      0},
     {"hosts", OPTION_HOSTS, "FILE", 0, "Place addresses by a CSV of address,host", 0},
@@ -98,7 +97,7 @@ static void check_arguments(const struct argp_state *state, struct replay_argume
     if (experiment->placement_rule && experiment->hosts_path)
         argp_error(state, "--placement and --hosts contradict each other");
     if (!experiment->placement_rule)
-        experiment->placement_rule = "packed";
+        experiment->placement_rule = "auto";
     check_pacing(state, arguments);
 }
 
@@ -153,9 +152,6 @@ static error_t parse_argument(int key, char *text, struct argp_state *state)
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &arguments->options;
         break;
-    case OPTION_FABRIC:
-        arguments->experiment.scenario_name = text;
-        break;
     case OPTION_PLACEMENT:
         arguments->experiment.placement_rule = text;
         break;
@@ -183,7 +179,8 @@ static const struct argp replay_argp = {
            "not; - is standard input.\v"
            "Examples:\n"
            "  railfab replay job.pcap --topspeed --placement spread --policy ecmp,flowlet\n"
-           "  railfab replay node*.pcap --mode messages --gaps 0 --fabric lab.yaml",
+           "  railfab replay node*.pcap --mode messages --gaps 0 --fabric rail.yaml --fabric "
+           "clos.yaml",
     .children = (const struct argp_child[]){{&run_options_argp, 0, NULL, 0}, {0}},
 };
 
@@ -216,18 +213,20 @@ static int replay(const struct replay_arguments *arguments, const struct recordi
 {
     const struct recording_facts *facts = recording_facts(recording);
     struct experiment experiment = arguments->experiment;
-    struct error error;
-    char *text = experiment.scenario_name
-                     ? scenario_read_text(experiment.scenario_name, &error)
-                     : placement_default_fabric(facts->address_count * experiment.replay.copies);
+    size_t fabrics = experiment.fabrics.files.count;
+    char *text =
+        fabrics ? NULL : placement_default_fabric(facts->address_count * experiment.replay.copies);
 
     experiment.options = &arguments->options;
     experiment.recording = recording;
     experiment.scenario_text = text;
-    if (!experiment.scenario_name)
+    if (fabrics == 0)
         experiment.scenario_name = "default fabric";
+    else
+        experiment.scenario_name =
+            fabrics == 1 ? experiment.fabrics.files.items[0].path : "fabrics compared";
 
-    int status = text ? experiment_run(&experiment) : command_fail(&error);
+    int status = experiment_run(&experiment);
 
     free(text);
     return status;
@@ -243,14 +242,17 @@ int replay_command(int argc, char **argv)
 
     command_parse(&replay_argp, argc, argv, &arguments);
     interrupt_exits();
-    /* Reading can take minutes, so a folder that will be refused is refused first. */
-    if (!arguments.options.folder || result_folder_check(arguments.options.folder, &error))
+    /* Reading can take minutes, so a folder or a fabric's file that will be refused is refused
+     * first. */
+    if ((!arguments.options.folder || result_folder_check(arguments.options.folder, &error)) &&
+        fabric_files_read(&arguments.experiment.fabrics, &arguments.options.fabrics, &error))
         recording = read_captures(&arguments, &error);
 
     int status = recording ? replay(&arguments, recording) : command_fail(&error);
 
     if (recording)
         recording_free(recording);
+    fabric_files_free(&arguments.experiment.fabrics);
     warnings_free(&arguments.experiment.warnings);
     run_options_free(&arguments.options);
     return status;

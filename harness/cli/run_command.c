@@ -24,26 +24,37 @@ static error_t parse_argument(int key, char *text, struct argp_state *state)
 static const struct argp run_argp = {
     .parser = parse_argument,
     .args_doc = "SCENARIO",
-    .doc = "Run a scenario's workload, once for each policy, swept value and seed.\v"
+    .doc = "Run a scenario's workload, once for each policy, fabric, swept value and seed.\v"
            "Examples:\n"
            "  railfab run lab.yaml --policy ecmp,flowlet --seeds 5 -o results\n"
            "  railfab run lab.yaml --sweep nic.queue_pairs=1,4 --set nic.mtu=1024\n"
+           "  railfab run job.yaml --fabric rail.yaml --fabric clos.yaml\n"
            "  railfab run lab.yaml --baseline results --tolerance 2%",
     .children = (const struct argp_child[]){{&run_options_argp, 0, NULL, 0}, {0}},
 };
 
 /* mpirun gives standard input to rank 0 alone, and a pipe gives its text to one reader. */
-static bool suits_ranks(const struct run_arguments *arguments, const struct ranks *ranks,
-                        struct error *error)
+static bool all_ranks_can_read(const char *path, const struct ranks *ranks, struct error *error)
 {
     struct stat file;
 
-    if (arguments->options.live)
-        return BAD_INPUT(error, "--live runs on one machine; use railfab run");
-    return ranks->count == 1 || stat(arguments->scenario, &file) != 0 || !S_ISFIFO(file.st_mode) ||
+    return ranks->count == 1 || stat(path, &file) != 0 || !S_ISFIFO(file.st_mode) ||
            BAD_INPUT(error,
                      "%s: every rank reads the scenario, so it must be a file and not a pipe",
-                     arguments->scenario);
+                     path);
+}
+
+static bool suits_ranks(const struct run_arguments *arguments, const struct ranks *ranks,
+                        struct error *error)
+{
+    const struct word_list *fabrics = &arguments->options.fabrics;
+
+    if (arguments->options.live)
+        return BAD_INPUT(error, "--live runs on one machine; use railfab run");
+    for (size_t i = 0; i < fabrics->words.count; i++)
+        if (!all_ranks_can_read(fabrics->words.items[i], ranks, error))
+            return false;
+    return all_ranks_can_read(arguments->scenario, ranks, error);
 }
 
 static int run_as(struct ranks *ranks, struct bytes *errand, int argc, char **argv)
@@ -64,13 +75,18 @@ static int run_as(struct ranks *ranks, struct bytes *errand, int argc, char **ar
                                     .scenario_text = text,
                                     .ranks = ranks};
 
-    if (!text && ranks && errand)
-        error_prefix(&error, "rank %u: ", ranks->own);
-    if (!text)
-        status = command_fail(&error);
-    else
+    if (text && fabric_files_read(&experiment.fabrics, &arguments.options.fabrics, &error)) {
+        fabric_files_warn_of_unused(&experiment.fabrics, arguments.scenario, text,
+                                    &experiment.warnings);
         status = errand ? follower_serve(&experiment, errand) : experiment_run(&experiment);
+    } else {
+        if (ranks && errand)
+            error_prefix(&error, "rank %u: ", ranks->own);
+        status = command_fail(&error);
+    }
     free(text);
+    fabric_files_free(&experiment.fabrics);
+    warnings_free(&experiment.warnings);
     run_options_free(&arguments.options);
     return status;
 }

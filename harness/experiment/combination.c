@@ -2,19 +2,24 @@
 
 #include <string.h>
 
+#include "base/json.h"
+#include "experiment/like_for_like.h"
+#include "experiment/replay_placement.h"
 #include "experiment/stage.h"
 #include "report/result.h"
 #include "run/recorded_frames.h"
 #include "run/setup.h"
 
 /* Sets the first run up, so that all bad input is found before any run starts. */
-static bool check_setup(const struct stage *stage, const struct experiment *experiment,
-                        struct error *error)
+static bool check_setup(struct combination *combination, const struct stage *stage,
+                        const struct experiment *experiment, struct error *error)
 {
     struct run_request request = stage_request(stage, experiment, experiment->options->first_seed);
     struct run_setup setup;
     bool good = setup_build(&setup, &request, error);
 
+    if (good && experiment_compares_fabrics(experiment))
+        combination->ranks_digest = like_for_like_digest(&setup.workload, stage->topology);
     setup_free(&setup);
     return good;
 }
@@ -25,7 +30,7 @@ static bool needs_trial(const struct experiment *experiment)
     const struct run_options *options = experiment->options;
 
     return options->live || experiment->ranks || options->sweeps.count ||
-           options->policies.words.count > 1;
+           options->policies.words.count > 1 || experiment_compares_fabrics(experiment);
 }
 
 static void warn_of_replay(struct combination *combination, const struct stage *stage,
@@ -48,9 +53,9 @@ static bool check_combination(struct combination *combination, const struct expe
 
     warnings_add_all(&combination->warnings, &experiment->warnings);
 
-    bool good = stage_build(&stage, experiment, combination->scenario, error) &&
+    bool good = stage_build(&stage, experiment, combination, error) &&
                 scenario_suits_run(combination->scenario, &combination->warnings, error) &&
-                (!needs_trial(experiment) || check_setup(&stage, experiment, error));
+                (!needs_trial(experiment) || check_setup(combination, &stage, experiment, error));
 
     if (good && experiment->recording)
         warn_of_replay(combination, &stage, experiment);
@@ -79,6 +84,23 @@ static const char *policy_at(const struct run_options *options, struct combinati
     return options->policies.words.count ? options->policies.words.items[place.policy] : NULL;
 }
 
+static struct scenario *parse_scenario(const struct experiment *experiment, size_t fabric,
+                                       const struct setting *settings, size_t count,
+                                       struct error *error)
+{
+    struct scenario_source own = {experiment->scenario_name, experiment->scenario_text};
+
+    if (experiment->fabrics.files.count == 0)
+        return scenario_parse(own.name, own.text, settings, count, error);
+
+    const struct fabric_file *file = &experiment->fabrics.files.items[fabric];
+
+    if (!own.text)
+        return scenario_parse(file->path, file->text, settings, count, error);
+    return scenario_parse_with_work((struct scenario_source){file->path, file->text}, own, settings,
+                                    count, error);
+}
+
 struct scenario *combination_load(const struct experiment *experiment,
                                   struct combination_place place, struct error *error)
 {
@@ -94,8 +116,8 @@ struct scenario *combination_load(const struct experiment *experiment,
     if (policy)
         ARRAY_PUSH(&settings, (struct setting){"--policy", "routing.policy", policy});
 
-    struct scenario *scenario = scenario_parse(experiment->scenario_name, experiment->scenario_text,
-                                               settings.items, settings.count, error);
+    struct scenario *scenario =
+        parse_scenario(experiment, place.fabric, settings.items, settings.count, error);
 
     free(settings.items);
     return scenario;
@@ -112,25 +134,51 @@ static json_t *value_to_json(const char *text)
     return json_string(text);
 }
 
-static json_t *identity_of(const struct run_options *options, const char *policy, size_t index)
+static json_t *identity_of(const struct experiment *experiment, const char *policy,
+                           struct combination_place place)
 {
+    const struct run_options *options = experiment->options;
     json_t *settings = json_object();
 
+    if (experiment_compares_fabrics(experiment))
+        json_object_set_new(settings, "fabric",
+                            json_any_text(experiment->fabrics.files.items[place.fabric].name));
     for (size_t i = 0; i < options->sweeps.count; i++)
         json_object_set_new(settings, options->sweeps.items[i].key,
-                            value_to_json(swept_value(options, i, index)));
+                            value_to_json(swept_value(options, i, place.values)));
     return json_pack("{so* so}", "policy", json_string(policy), "settings", settings);
 }
 
-static void warn_of_skip(const struct run_options *options, struct combination_place place,
+static void warn_of_skip(const struct experiment *experiment, struct combination_place place,
                          const struct error *cause, struct warnings *warnings)
 {
-    json_t *identity = identity_of(options, policy_at(options, place), place.values);
+    json_t *identity = identity_of(experiment, policy_at(experiment->options, place), place);
     char *label = combination_label(identity);
 
     warnings_add(warnings, "skipped %s: %s", label, cause->message);
     free(label);
     json_decref(identity);
+}
+
+const struct combination *combinations_find(const struct combinations *combinations, size_t values)
+{
+    for (size_t i = 0; i < combinations->valid.count; i++)
+        if (combinations->valid.items[i].place.values == values)
+            return &combinations->valid.items[i];
+    return NULL;
+}
+
+/* All policies and fabrics share the placement of their swept values. */
+static bool place_addresses(struct combination *combination, const struct combinations *earlier,
+                            const struct experiment *experiment, struct error *error)
+{
+    const struct combination *first = combinations_find(earlier, combination->place.values);
+
+    if (first)
+        combination->placement = placement_copy(&first->placement);
+    return first || !experiment->recording ||
+           replay_placement_build(&combination->placement, experiment, combination->place,
+                                  combination->scenario, error);
 }
 
 static bool add_combination(struct combinations *combinations, const struct experiment *experiment,
@@ -141,7 +189,9 @@ static bool add_combination(struct combinations *combinations, const struct expe
     struct combination made = {.place = place, .scenario = scenario};
     const char *policy = policy_at(experiment->options, place);
 
-    if (!scenario || !check_combination(&made, experiment, error)) {
+    if (!scenario || !place_addresses(&made, combinations, experiment, error) ||
+        !check_combination(&made, experiment, error)) {
+        placement_free(&made.placement);
         warnings_free(&made.warnings);
         scenario_free(scenario);
         return false;
@@ -151,24 +201,25 @@ static bool add_combination(struct combinations *combinations, const struct expe
     const char *name =
         policy && strchr(scenario->routing.policy, '/') ? policy : scenario->routing.policy;
 
-    made.identity = identity_of(experiment->options, name, place.values);
+    made.identity = identity_of(experiment, name, place);
     warnings_add_all(warnings, &made.warnings);
     ARRAY_PUSH(&combinations->valid, made);
     return true;
 }
 
-static bool add_policy(struct combinations *combinations, const struct experiment *experiment,
-                       size_t policy, struct warnings *warnings, struct error *error)
+/* Adds each combination of swept values under the policy and fabric of `place`. */
+static bool add_sweep(struct combinations *combinations, const struct experiment *experiment,
+                      struct combination_place place, struct warnings *warnings,
+                      struct error *error)
 {
     size_t before = combinations->valid.count;
     struct error first = {0};
 
     for (size_t index = 0; index < run_options_sweep_count(experiment->options); index++) {
-        struct combination_place place = {policy, index};
-
+        place.values = index;
         if (add_combination(combinations, experiment, place, warnings, error))
             continue;
-        warn_of_skip(experiment->options, place, error, warnings);
+        warn_of_skip(experiment, place, error, warnings);
         if (index == 0)
             first = *error;
     }
@@ -181,23 +232,39 @@ static bool add_policy(struct combinations *combinations, const struct experimen
     return false;
 }
 
+/* Names the fabric in an error that names none. Returns false. */
+static bool blame_fabric(const struct experiment *experiment, size_t fabric, struct error *error)
+{
+    if (!experiment_compares_fabrics(experiment))
+        return false;
+
+    const char *path = experiment->fabrics.files.items[fabric].path;
+
+    if (!strstr(error->message, path) && !strstr(error->message, "--fabric"))
+        error_prefix(error, "--fabric %s: ", path);
+    return false;
+}
+
 bool combinations_build(struct combinations *combinations, const struct experiment *experiment,
                         struct warnings *warnings, struct error *error)
 {
     const struct word_list *policies = &experiment->options->policies;
-    size_t i = 0;
+    struct combination_place place = {0};
 
     do {
-        if (!add_policy(combinations, experiment, i, warnings, error))
-            return false;
-    } while (++i < policies->words.count);
-    return true;
+        for (place.fabric = 0; place.fabric < run_options_fabric_count(experiment->options);
+             place.fabric++)
+            if (!add_sweep(combinations, experiment, place, warnings, error))
+                return blame_fabric(experiment, place.fabric, error);
+    } while (++place.policy < policies->words.count);
+    return like_for_like_check(combinations, experiment, warnings, error);
 }
 
 void combinations_free(struct combinations *combinations)
 {
     for (size_t i = 0; i < combinations->valid.count; i++) {
         scenario_free(combinations->valid.items[i].scenario);
+        placement_free(&combinations->valid.items[i].placement);
         json_decref(combinations->valid.items[i].identity);
         warnings_free(&combinations->valid.items[i].warnings);
     }

@@ -1,19 +1,23 @@
-/* An experiment's combinations of policy and swept values, each checked before any is run. */
+/* An experiment's combinations of policy, fabric and swept values, each checked before any is run.
+ */
 #pragma once
 
 #include "experiment/experiment.h"
 
-/* Which of the policies, and which of the combinations of swept values. */
+/* Which of the policies, which of the fabrics, and which of the combinations of swept values. */
 struct combination_place {
     size_t policy;
+    size_t fabric;
     size_t values;
 };
 
 struct combination {
     struct combination_place place;
     struct scenario *scenario;
-    json_t *identity;         /* its `policy` and `settings`, as in a result */
-    struct warnings warnings; /* about its inputs; each of its runs lists them first */
+    json_t *identity;           /* its `policy` and `settings`, as in a result */
+    struct warnings warnings;   /* about its inputs; each of its runs lists them first */
+    struct placement placement; /* of a replay */
+    uint64_t ranks_digest;      /* of the GPUs that its jobs use, where fabrics are compared */
     uint32_t gpu_count;
     uint32_t switch_count;
     uint32_t port_count;
@@ -21,7 +25,7 @@ struct combination {
     uint64_t files_digest; /* of the files that it names, when the sweep began; with -o */
 };
 
-/* In the order of --policy, then of the sweeps, the last changing fastest. */
+/* In the order of --policy, --fabric and the sweeps, the last changing fastest. */
 struct combinations {
     ARRAY(struct combination) valid;
 };
@@ -30,9 +34,11 @@ struct combinations {
 struct scenario *combination_load(const struct experiment *experiment,
                                   struct combination_place place, struct error *error);
 /*
- * Invalid combinations of a sweep are skipped with a warning, unless that leaves a policy none.
- * `warnings` also gets those of the valid ones.
+ * Invalid combinations of a sweep are skipped with a warning, unless that leaves a policy or a
+ * fabric none. `warnings` also gets those of the valid ones.
  */
 bool combinations_build(struct combinations *combinations, const struct experiment *experiment,
                         struct warnings *warnings, struct error *error);
+/* The first that has these swept values, or NULL. */
+const struct combination *combinations_find(const struct combinations *combinations, size_t values);
 void combinations_free(struct combinations *combinations);

@@ -67,7 +67,7 @@ static void take_runs(const struct deal *deal)
         if (hand.task.combination != staged) {
             staged = hand.task.combination;
             stage_free(&hand.stage);
-            is_staged = stage_build(&hand.stage, sweep->experiment, staged->scenario, &error);
+            is_staged = stage_build(&hand.stage, sweep->experiment, staged, &error);
         }
         sweep_give(sweep, &hand.task, is_staged ? run_on_stage(&hand, &error) : NULL, &error);
         if (sweep->experiment->ranks)

@@ -37,7 +37,9 @@ uint64_t errand_options_digest(const struct run_options *options, bool is_shared
 {
     uint64_t threads = is_shared && options->threads ? options->threads : 1;
 
-    return add_words(add_words(threads, &options->policies), &options->captured);
+    return add_words(
+        add_words(hash_pair(threads, options->fabrics.words.count), &options->policies),
+        &options->captured);
 }
 
 static bool send_file(struct ranks *ranks, const char *folder, const char *name,

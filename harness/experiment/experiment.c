@@ -6,6 +6,7 @@
 #include "experiment/errand.h"
 #include "experiment/fingerprint.h"
 #include "experiment/lookout.h"
+#include "experiment/replay_placement.h"
 #include "report/baseline.h"
 #include "report/result.h"
 #include "report/text_report.h"
@@ -60,6 +61,8 @@ static int report(struct sweep *sweep, const json_t *baseline, bool interrupted)
     struct error error;
 
     result_note_planned_runs(result, sweep_planned_runs(sweep));
+    if (sweep->experiment->recording)
+        replay_placement_report(result, &sweep->combinations);
     if (options->resume)
         json_set_count(result, "resumed_runs", sweep->resumed);
 

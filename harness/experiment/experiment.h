@@ -1,13 +1,15 @@
 /* What `run` and `replay` both do: check every combination, run each, and report. */
 #pragma once
 
-#include "experiment/run_options.h"
+#include "experiment/fabric_files.h"
 #include "workload/recording.h"
 
 struct experiment {
     const struct run_options *options;
     const char *scenario_name; /* its path, if it has one */
+    /* With `fabrics`, it gives only the work; a replay then has none, and the name is a title. */
     const char *scenario_text;
+    struct fabric_files fabrics;
     struct ranks *ranks; /* of railfab-mpi; NULL otherwise */
     /* From reading the inputs that all runs share. They are printed, and kept with each run. */
     struct warnings warnings;
@@ -25,6 +27,11 @@ struct experiment {
 static inline bool experiment_replays_frames(const struct experiment *experiment)
 {
     return experiment->recording && recording_facts(experiment->recording)->mode == REPLAY_FRAMES;
+}
+
+static inline bool experiment_compares_fabrics(const struct experiment *experiment)
+{
+    return experiment->fabrics.files.count > 1;
 }
 
 /* Prints the result, or what went wrong, and returns the exit status. */

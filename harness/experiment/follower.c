@@ -78,8 +78,8 @@ static bool do_errand(const struct experiment *experiment, const struct errand *
                       struct error *error)
 {
     if (errand_options_digest(experiment->options, errand->is_shared) != errand->options_digest)
-        return BAD_INPUT(error,
-                         "its --policy, --capture or --threads is not the same as for rank 0");
+        return BAD_INPUT(
+            error, "its --fabric, --policy, --capture or --threads is not the same as for rank 0");
 
     struct scenario *scenario = combination_load(experiment, errand->place, error);
     struct stage stage = {0};
@@ -89,7 +89,7 @@ static bool do_errand(const struct experiment *experiment, const struct errand *
          BAD_INPUT(error,
                    "%s, a file that it names, or railfab itself is not the same as for rank 0",
                    scenario->name)) &&
-        stage_build(&stage, experiment, scenario, error);
+        stage_build(&stage, experiment, &(struct combination){.scenario = scenario}, error);
 
     if (done) {
         struct run_request request = stage_request(&stage, experiment, errand->seed);

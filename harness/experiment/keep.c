@@ -103,10 +103,10 @@ bool sweep_open_folder(struct sweep *sweep, struct error *error)
         checkpoint_open(result_folder_work(sweep->folder), sweep->fingerprint, error);
 
     /* The first run's inputs stand at the top of the result. */
-    bool opened =
-        sweep->checkpoint && (!experiment->options->resume || check_resume(sweep, error)) &&
-        stage_build(&stage, experiment, sweep->combinations.valid.items[0].scenario, error) &&
-        stage_write(&stage, checkpoint_inputs(sweep->checkpoint), error);
+    bool opened = sweep->checkpoint &&
+                  (!experiment->options->resume || check_resume(sweep, error)) &&
+                  stage_build(&stage, experiment, &sweep->combinations.valid.items[0], error) &&
+                  stage_write(&stage, checkpoint_inputs(sweep->checkpoint), error);
 
     stage_free(&stage);
     return opened;

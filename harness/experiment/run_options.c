@@ -11,6 +11,7 @@
 
 enum {
     OPTION_POLICY = 0x200,
+    OPTION_FABRIC,
     OPTION_SEED,
     OPTION_SEEDS,
     OPTION_SWEEP,
@@ -25,6 +26,8 @@ enum {
 
 static const struct argp_option option_list[] = {
     {NULL, 0, NULL, 0, "Comparing:", 3},
+    {"fabric", OPTION_FABRIC, "SCENARIO", 0,
+     "Run on this scenario's fabric and settings; repeat it to compare several", 0},
     {"policy", OPTION_POLICY, "A,B", 0, "Run under each of these routing policies", 0},
     {"sweep", OPTION_SWEEP, "KEY=A,B", 0, "Run with each value of a key; may be repeated", 0},
     {"seeds", OPTION_SEEDS, "N", 0, "Run each combination with N seeds (1)", 0},
@@ -129,6 +132,9 @@ static void check_combinations(const struct argp_state *state, const struct run_
 {
     size_t count = options->policies.words.count ? options->policies.words.count : 1;
 
+    if (options->fabrics.words.count > MAX_FABRICS)
+        argp_error(state, "--fabric: at most %d fabrics can be compared", MAX_FABRICS);
+    count *= run_options_fabric_count(options);
     if (options->policies.words.count && is_set(options, "routing.policy"))
         argp_error(state, "--policy and --set routing.policy contradict each other");
     for (size_t i = 0; i < options->sweeps.count && count <= MAX_COMBINATIONS; i++) {
@@ -138,10 +144,13 @@ static void check_combinations(const struct argp_state *state, const struct run_
             argp_error(state, "%s is given by both --set and --sweep", sweep->key);
         if (scenario_keys_match(sweep->key, "routing.policy"))
             argp_error(state, "--sweep: to compare policies, write --policy A,B");
+        if (options->fabrics.words.count > 1 && scenario_keys_match(sweep->key, "fabric"))
+            argp_error(state, "--sweep fabric and several --fabric contradict each other");
         count *= sweep->values.words.count;
     }
     if (count > MAX_COMBINATIONS)
-        argp_error(state, "--policy and --sweep make more than the limit of %d combinations",
+        argp_error(state,
+                   "--fabric, --policy and --sweep make more than the limit of %d combinations",
                    MAX_COMBINATIONS);
 }
 
@@ -169,6 +178,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         *options =
             (struct run_options){.first_seed = 1, .seeds = 1, .tolerance = DEFAULT_TOLERANCE};
         state->child_inputs[0] = &options->scenario;
+        break;
+    case OPTION_FABRIC:
+        ARRAY_PUSH(&options->fabrics.words, text);
         break;
     case OPTION_POLICY:
         add_words(state, "--policy", text, &options->policies);
@@ -231,12 +243,18 @@ size_t run_options_sweep_count(const struct run_options *options)
     return count;
 }
 
+size_t run_options_fabric_count(const struct run_options *options)
+{
+    return options->fabrics.words.count ? options->fabrics.words.count : 1;
+}
+
 void run_options_free(struct run_options *options)
 {
     for (size_t i = 0; i < options->sweeps.count; i++)
         free(options->sweeps.items[i].values.words.items);
     free(options->sweeps.items);
     free(options->scenario.settings.items);
+    free(options->fabrics.words.items);
     free(options->policies.words.items);
     free(options->captured.words.items);
 }

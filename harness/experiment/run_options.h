@@ -4,6 +4,7 @@
 #include "console/command.h"
 
 #define MAX_COMBINATIONS 1024
+#define MAX_FABRICS 64
 
 struct word_list {
     ARRAY(const char *) words;
@@ -16,6 +17,7 @@ struct swept_key {
 
 struct run_options {
     struct scenario_options scenario;
+    struct word_list fabrics;  /* the paths of --fabric */
     struct word_list policies; /* empty for the scenario's own */
     ARRAY(struct swept_key) sweeps;
     uint64_t first_seed;
@@ -36,4 +38,6 @@ extern const struct argp run_options_argp;
 
 /* How many combinations of swept values there are: 1 with no sweep. */
 size_t run_options_sweep_count(const struct run_options *options);
+/* How many fabrics each of those runs on: 1 with no --fabric. */
+size_t run_options_fabric_count(const struct run_options *options);
 void run_options_free(struct run_options *options);

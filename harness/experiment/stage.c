@@ -5,18 +5,6 @@
 
 #include "report/result_file.h"
 
-static bool place_addresses(struct stage *stage, const struct experiment *experiment,
-                            struct error *error)
-{
-    const struct recording_facts *facts = recording_facts(experiment->recording);
-
-    if (experiment->hosts_path)
-        return placement_from_file(&stage->placement, stage->topology, facts->addresses,
-                                   facts->address_count, experiment->hosts_path, error);
-    return placement_by_rule(&stage->placement, stage->topology, facts->addresses,
-                             facts->address_count, experiment->placement_rule, error);
-}
-
 static bool mark_captured(const struct topology *topology, const char *name, bool *captured,
                           struct error *error)
 {
@@ -50,9 +38,11 @@ static bool find_captured(struct stage *stage, const struct word_list *names, st
 }
 
 bool stage_build(struct stage *stage, const struct experiment *experiment,
-                 const struct scenario *scenario, struct error *error)
+                 const struct combination *combination, struct error *error)
 {
-    *stage = (struct stage){.scenario = *scenario};
+    const struct scenario *scenario = combination->scenario;
+
+    *stage = (struct stage){.scenario = *scenario, .placement = combination->placement};
     if (experiment_replays_frames(experiment) && scenario->fabric.rails_are_apart) {
         error_set(error, ERROR_BAD_INPUT,
                   "frames cannot be relayed between the rails of rail-only; use --mode messages, "
@@ -63,9 +53,7 @@ bool stage_build(struct stage *stage, const struct experiment *experiment,
     if (experiment_replays_frames(experiment))
         stage->scenario.workloads.count = 0;
     stage->topology = topology_build(&stage->scenario, error);
-    return stage->topology &&
-           (!experiment->recording || place_addresses(stage, experiment, error)) &&
-           find_captured(stage, &experiment->options->captured, error);
+    return stage->topology && find_captured(stage, &experiment->options->captured, error);
 }
 
 struct run_request stage_request(const struct stage *stage, const struct experiment *experiment,
@@ -91,7 +79,6 @@ void stage_free(struct stage *stage)
 {
     if (stage->topology)
         topology_free(stage->topology);
-    placement_free(&stage->placement);
     free(stage->captured.items);
 }
 

@@ -1,19 +1,19 @@
 /* What a combination's runs take place on. It can be large, so none is kept for later. */
 #pragma once
 
-#include "experiment/experiment.h"
+#include "experiment/combination.h"
 #include "run/run.h"
 
 struct stage {
     struct scenario scenario; /* the combination's, borrowed; without a workload for frames */
     struct topology *topology;
-    struct placement placement;
+    struct placement placement; /* likewise borrowed */
     ARRAY(uint32_t) captured;
 };
 
 /* Free the stage whether or not this succeeds. */
 bool stage_build(struct stage *stage, const struct experiment *experiment,
-                 const struct scenario *scenario, struct error *error);
+                 const struct combination *combination, struct error *error);
 /* A run on it that keeps no files and shows no progress. */
 struct run_request stage_request(const struct stage *stage, const struct experiment *experiment,
                                  uint64_t seed);

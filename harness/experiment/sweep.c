@@ -49,10 +49,12 @@ void sweep_print_warnings(struct sweep *sweep)
     pthread_mutex_unlock(&sweep->lock);
 }
 
-static void print_heading(const struct run_options *options, const struct combination *first)
+static void print_heading(const struct experiment *experiment, const struct combination *first)
 {
-    printf("%s: ", basename(first->scenario->name));
-    if (!options->sweeps.count)
+    const struct run_options *options = experiment->options;
+
+    printf("%s: ", basename(experiment->scenario_name));
+    if (!options->sweeps.count && !experiment_compares_fabrics(experiment))
         printf("%s hosts on %s switch%s, ", format_count(first->gpu_count).text,
                format_count(first->switch_count).text, first->switch_count == 1 ? "" : "es");
     if (options->slowdown > 0)
@@ -70,7 +72,7 @@ static void announce(struct sweep *sweep)
 {
     if (!sweep->is_announced && !atomic_exchange(&sweep->is_announced, true) &&
         !sweep->experiment->options->scenario.json)
-        print_heading(sweep->experiment->options, &sweep->combinations.valid.items[0]);
+        print_heading(sweep->experiment, &sweep->combinations.valid.items[0]);
 }
 
 static void note_failure(struct sweep *sweep, size_t number, const struct error *error)

@@ -75,8 +75,9 @@ void html_report_take_picture(struct html_report *report, const json_t *runs)
 static json_t *combination_json(const struct series *series, size_t max_times)
 {
     static const char *const averaged[] = {
-        "packets.dropped",  "packets.reordered", "packets.retransmitted", "pause_frames",
-        "peak_queue_bytes", "uplinks.imbalance", "uplinks.count"};
+        "packets.dropped",    "packets.reordered",   "packets.retransmitted", "pause_frames",
+        "peak_queue_bytes",   "uplinks.imbalance",   "uplinks.count",         "locality.bytes",
+        "locality.in_domain", "locality.under_leaf", "locality.across_spines"};
     json_t *entry = memory_checked(json_copy(series->summary));
     json_t *times = json_array();
     json_t *means = json_object();
@@ -86,6 +87,7 @@ static json_t *combination_json(const struct series *series, size_t max_times)
             json_array_append(times, result_field(series_run(series, i), "completion_us"));
     for (size_t i = 0; i < COUNT_OF(averaged); i++)
         json_object_set_new(means, averaged[i], json_real(series_sample(series, averaged[i]).mean));
+    json_object_del(entry, "placement"); /* a note gives it */
     json_object_set_new(entry, "times_us", times);
     json_object_set_new(entry, "means", means);
     return entry;

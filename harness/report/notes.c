@@ -163,6 +163,7 @@ static void note_unequal_steps(const json_t *result, struct warnings *notes)
 
 void notes_collect(const json_t *result, struct warnings *notes)
 {
+    note_placements(result, notes);
     note_unfinished(result, notes);
     note_ties(result, notes);
     note_noise(result, notes);

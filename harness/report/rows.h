@@ -9,7 +9,10 @@
 typedef void rows_function(struct table *table, const json_t *result, const struct series *series);
 
 rows_function add_comparison_row, add_workload_rows, add_collective_rows, add_training_rows,
-    add_exposure_rows, add_fabric_row, add_counters_row, add_event_rows;
+    add_exposure_rows, add_fabric_row, add_counters_row, add_event_rows, add_locality_row;
+
+/* Adds the sentence that says where a replay's addresses were put. */
+void note_placements(const json_t *result, struct warnings *notes);
 
 /* Starts a row with the policy and each swept value, under its key less the section. */
 void row_start(struct table *table, const struct series *series);

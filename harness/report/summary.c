@@ -63,10 +63,17 @@ bool summary_has_several_policies(const json_t *result)
     const json_t *summary = result_field(result, "summary");
     const json_t *last = json_array_get(summary, json_array_size(summary) - 1);
 
-    for (size_t i = 0; i < json_array_size(summary); i++)
-        if (strcmp(result_text(json_array_get(summary, i), "policy"),
-                   result_text(last, "policy")) != 0)
+    /* Fabrics that each bring their own policy are compared as fabrics. */
+    bool has_fabrics = result_field(last, "settings.fabric");
+
+    for (size_t i = 0; i < json_array_size(summary); i++) {
+        const json_t *entry = json_array_get(summary, i);
+
+        if (strcmp(result_text(entry, "policy"), result_text(last, "policy")) != 0 &&
+            (!has_fabrics || json_equal(result_field(entry, "settings.fabric"),
+                                        result_field(last, "settings.fabric"))))
             return true;
+    }
     return false;
 }
 

@@ -10,8 +10,9 @@
 #define MAX_EXPLAINED 3
 
 static rows_function *const tables[] = {
-    add_comparison_row, add_workload_rows, add_collective_rows, add_training_rows,
-    add_exposure_rows,  add_fabric_row,    add_counters_row,    add_event_rows,
+    add_comparison_row, add_workload_rows, add_collective_rows,
+    add_training_rows,  add_exposure_rows, add_locality_row,
+    add_fabric_row,     add_counters_row,  add_event_rows,
 };
 
 /* The first line starts with `lead`, and the others line up under it. */

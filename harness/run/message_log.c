@@ -15,9 +15,10 @@ bool message_log_open(struct message_log *log, const struct run_setup *setup, st
     if (setup->request->folder) {
         log->rows = message_rows_new(setup);
         traffic_matrix_start(&log->matrix, topology_gpus(setup->topology));
-        if (request_plays_frames(setup->request))
-            recorded_frames_add_traffic(setup->request, &log->matrix);
     }
+    if (request_plays_frames(setup->request))
+        recorded_frames_count(setup->request, &log->locality,
+                              setup->request->folder ? &log->matrix : NULL);
     return table_file_open(&log->table, setup->request->folder, "messages.csv", MESSAGE_ROWS_HEADER,
                            error);
 }
@@ -116,6 +117,8 @@ void message_log_add(struct message_log *log, struct finished_message *messages,
         if (log->setup->workload.jobs.items[messages[i].job]->background)
             continue;
         count_message(&log->foreground, &messages[i], log->setup->topology);
+        locality_add(&log->locality, log->setup->topology, messages[i].source,
+                     messages[i].destination, messages[i].bytes, true);
         if (messages[i].timeouts > 0)
             note_timeout(log, &messages[i]);
     }

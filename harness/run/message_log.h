@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/histogram.h"
+#include "run/locality.h"
 #include "run/message_rows.h"
 #include "run/table_file.h"
 #include "run/traffic_matrix.h"
@@ -26,6 +27,7 @@ struct message_log {
     const struct run_setup *setup;
     struct message_totals foreground;
     struct message_totals *jobs;
+    struct locality locality; /* of the foreground, or of recorded frames */
     /* The latest to finish, for the findings: all that ended after `forgotten_until`. */
     struct message_generation recent[2];
     time_ps forgotten_until;

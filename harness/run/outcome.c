@@ -271,6 +271,7 @@ static json_t *make_run(struct conductor *conductor, const struct fabric_totals 
     add_packets(run, ledger, totals);
     add_routing(run, setup, totals);
     add_work(run, conductor);
+    json_object_set_new(run, "locality", locality_to_json(&conductor->log.locality));
     json_object_set_new(run, "events", event_log_to_json(&conductor->events));
     json_object_set_new(run, "warnings", warnings_json(conductor, totals, cycle));
     free(cycle);

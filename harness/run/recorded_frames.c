@@ -1,65 +1,28 @@
 #include "run/recorded_frames.h"
 
 #include <pcap/dlt.h>
-#include <string.h>
 
 #include "capture/dissect.h"
 
 /* How many of each sender's frames are looked at for their class. */
 #define FRAMES_SAMPLED 1024
 #define NO_DSCP (-1)
-#define ETHERTYPE_AT 12
 
-static const uint8_t *ip_header(const struct spooled_frame *frame)
+void recorded_frames_count(const struct run_request *request, struct locality *locality,
+                           struct traffic_matrix *matrix)
 {
-    bool tagged = frame->bytes[ETHERTYPE_AT] == 0x81;
+    const struct recording_facts *facts = recording_facts(request->recording);
+    const struct placed_address *placed = request->placement->addresses.items;
 
-    return frame->bytes + ETHERTYPE_AT + 2 + (tagged ? VLAN_TAG_BYTES : 0);
-}
+    for (size_t i = 0; i < facts->pair_count; i++) {
+        uint32_t source = placed[facts->pairs[i].source].host;
+        uint32_t destination = placed[facts->pairs[i].destination].host;
+        uint64_t bytes = facts->pairs[i].frame_bytes * request->replay.loops;
 
-static struct ip_address destination_of(const struct spooled_frame *frame)
-{
-    const uint8_t *ip = ip_header(frame);
-    struct ip_address address = {.version = ip[0] >> 4};
-
-    if (address.version == 6)
-        memcpy(address.bytes, ip + 24, 16);
-    else
-        memcpy(address.bytes, ip + 16, 4);
-    return address;
-}
-
-static const struct placed_address *find_placed(const struct placement *placement,
-                                                const struct ip_address *address)
-{
-    return bsearch(address, placement->addresses.items, placement->addresses.count,
-                   sizeof(*placement->addresses.items), ip_address_compare);
-}
-
-static void add_sender(const struct run_request *request, size_t source,
-                       struct traffic_matrix *matrix)
-{
-    const struct placed_address *from =
-        find_placed(request->placement, &recording_facts(request->recording)->addresses[source]);
-    const struct placed_address *to = NULL;
-    struct spool_cursor *cursor = spool_open(request->recording, source);
-
-    for (struct spooled_frame frame; from && spool_next(cursor, &frame);) {
-        struct ip_address destination = destination_of(&frame);
-
-        if (!to || memcmp(&to->address, &destination, sizeof(destination)) != 0)
-            to = find_placed(request->placement, &destination);
-        if (to)
-            traffic_matrix_add(matrix, from->host, to->host,
-                               (uint64_t)frame.length * request->replay.loops);
+        locality_add(locality, request->topology, source, destination, bytes, false);
+        if (matrix)
+            traffic_matrix_add(matrix, source, destination, bytes);
     }
-    spool_close(cursor);
-}
-
-void recorded_frames_add_traffic(const struct run_request *request, struct traffic_matrix *matrix)
-{
-    for (size_t source = 0; source < recording_facts(request->recording)->address_count; source++)
-        add_sender(request, source, matrix);
 }
 
 static bool is_lossy(const struct scenario *scenario, int dscp)

@@ -37,6 +37,8 @@ struct recording_facts {
     enum replay_mode mode;
     const struct ip_address *addresses; /* all that send or receive, by ip_address_compare() */
     size_t address_count;
+    const struct traffic_pair *pairs; /* one for each direction that had frames */
+    size_t pair_count;
     uint64_t frames; /* kept for replay */
     uint64_t bytes;
     time_ps duration_ps; /* from the first of those frames to the last */

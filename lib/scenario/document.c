@@ -21,6 +21,16 @@ void node_adopt(struct node *parent, const char *key, struct node *child)
     ARRAY_PUSH(&parent->children, child);
 }
 
+void node_remove(struct node *map, const char *key)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < map->children.count; i++)
+        if (strcmp(map->children.items[i]->key, key) != 0)
+            map->children.items[kept++] = map->children.items[i];
+    map->children.count = kept;
+}
+
 struct node *node_child(const struct node *map, const char *key)
 {
     if (!map || map->type != NODE_MAP)
@@ -40,6 +50,25 @@ bool nodes_are_equal(const struct node *first, const struct node *second)
     for (size_t i = 0; equal && i < first->children.count; i++)
         equal = nodes_are_equal(first->children.items[i], second->children.items[i]);
     return equal;
+}
+
+void document_take_sections(struct document *document, struct document *donor,
+                            bool (*is_wanted)(const char *key))
+{
+    for (size_t i = 0; i < donor->root->children.count; i++) {
+        struct node *section = donor->root->children.items[i];
+
+        if (is_wanted(section->key)) {
+            node_remove(document->root, section->key);
+            node_adopt(document->root, section->key, section);
+        }
+    }
+    for (size_t i = 0; i < donor->nodes.count; i++)
+        ARRAY_PUSH(&document->nodes, donor->nodes.items[i]);
+    for (size_t i = 0; i < donor->origins.count; i++)
+        ARRAY_PUSH(&document->origins, donor->origins.items[i]);
+    donor->nodes.count = 0;
+    donor->origins.count = 0;
 }
 
 void document_free(struct document *document)

@@ -49,11 +49,19 @@ struct node *document_parse_option(struct document *document, const char *option
 bool document_set(struct document *document, const struct setting *setting, struct error *error);
 /* The node at a path such as "workload[2].size", or NULL. */
 const struct node *document_find(const struct document *document, const char *path);
+/*
+ * Moves the top-level keys that `is_wanted` picks into `document`, in place of its own. Both roots
+ * are maps. Afterwards `donor` can only be freed.
+ */
+void document_take_sections(struct document *document, struct document *donor,
+                            bool (*is_wanted)(const char *key));
 void document_free(struct document *document);
 
 struct node *node_new(struct document *document, enum node_type type, struct place place);
 /* `key` is NULL for an entry of a list. */
 void node_adopt(struct node *parent, const char *key, struct node *child);
+/* Takes the key out of the map, if it is there. */
+void node_remove(struct node *map, const char *key);
 /* NULL when `map` is NULL, is no map, or lacks the key. */
 struct node *node_child(const struct node *map, const char *key);
 /* Wherever they were written. */

@@ -60,19 +60,61 @@ static bool apply_settings(struct document *document, const struct setting *sett
     return true;
 }
 
-struct scenario *scenario_parse(const char *name, const char *text, const struct setting *settings,
-                                size_t count, struct error *error)
+/* Takes over the document, which is NULL if it could not be parsed. */
+static struct scenario *read_document(const char *name, struct document *document,
+                                      const struct setting *settings, size_t count,
+                                      struct error *error)
 {
     struct scenario *scenario = memory_zeroed(1, sizeof(*scenario));
 
     scenario->name = text_copy(name);
-    scenario->document = document_parse(name, text, error);
+    scenario->document = document;
     if (scenario->document && apply_settings(scenario->document, settings, count, error) &&
         keys_read((struct reading){.scenario = scenario}, scenario_keys, scenario->document->root,
                   scenario, error))
         return scenario;
     scenario_free(scenario);
     return NULL;
+}
+
+struct scenario *scenario_parse(const char *name, const char *text, const struct setting *settings,
+                                size_t count, struct error *error)
+{
+    return read_document(name, document_parse(name, text, error), settings, count, error);
+}
+
+bool scenario_section_is_work(const char *key)
+{
+    return strcmp(key, "workload") == 0 || strcmp(key, "time_limit") == 0;
+}
+
+struct scenario *scenario_parse_with_work(struct scenario_source fabric,
+                                          struct scenario_source work,
+                                          const struct setting *settings, size_t count,
+                                          struct error *error)
+{
+    struct document *donor = document_parse(work.name, work.text, error);
+    bool has_work =
+        donor && (node_child(donor->root, "workload") ||
+                  BAD_INPUT(error, "%s: has no workload to run on --fabric", work.name));
+    struct document *document = has_work ? document_parse(fabric.name, fabric.text, error) : NULL;
+
+    if (document && document->root->type == NODE_MAP)
+        document_take_sections(document, donor, scenario_section_is_work);
+    document_free(donor);
+    return read_document(fabric.name, document, settings, count, error);
+}
+
+char *scenario_workload_text(const struct scenario *scenario)
+{
+    const struct key keys[] = {*key_find(scenario_keys, "workload"), {0}};
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = memory_checked(open_memstream(&text, &length));
+
+    keys_write(keys, scenario->document->root, scenario, out);
+    fclose(out);
+    return memory_checked(text);
 }
 
 char *scenario_read_text(const char *path, struct error *error)

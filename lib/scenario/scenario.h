@@ -69,6 +69,21 @@ char *scenario_read_text(const char *path, struct error *error);
 /* scenario_load() from memory; `name` stands for the file in errors. */
 struct scenario *scenario_parse(const char *name, const char *text, const struct setting *settings,
                                 size_t count, struct error *error);
+/* A file's name and its text. */
+struct scenario_source {
+    const char *name;
+    const char *text;
+};
+
+/* The scenario `fabric`, with the workload and any time limit of `work` in place of its own. */
+struct scenario *scenario_parse_with_work(struct scenario_source fabric,
+                                          struct scenario_source work,
+                                          const struct setting *settings, size_t count,
+                                          struct error *error);
+/* Whether that takes this top-level key from `work`. */
+bool scenario_section_is_work(const char *key);
+/* Its workload as scenario_write() has it. The caller frees it. */
+char *scenario_workload_text(const struct scenario *scenario);
 /* Writes YAML, every default filled in, that loads as exactly this scenario. */
 void scenario_write(const struct scenario *scenario, FILE *out);
 void scenario_free(struct scenario *scenario);

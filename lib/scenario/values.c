@@ -297,7 +297,9 @@ static bool read_path(const struct reading *reading, const struct key *key, cons
 
     /* A path in an option is first what the shell would take it for. */
     bool is_from_here = node->place.line == 0 && access(path, F_OK) == 0;
-    char *folder = folder_of(is_from_here ? "" : reading->scenario->name);
+    char *folder = folder_of(is_from_here       ? ""
+                             : node->place.line ? node->place.origin
+                                                : reading->scenario->name);
 
     *(char **)value =
         *path == '/' || !folder ? text_copy(path) : text_format("%s/%s", folder, path);

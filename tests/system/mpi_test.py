@@ -67,6 +67,12 @@ class OneMachine(Job):
             self.assertEqual(everything_in(runs), everything_in(self.runs("run", *arguments)))
             self.assertEqual(os.listdir(runs[0].out.parent), ["out"])
 
+    @plain_only
+    def test_fabrics_are_dealt_out(self):
+        arguments = (self.scenario(clos(4, 4, 3), INCAST), "--seeds", 2,
+                     "--fabric", self.scenario(clos(4, 4, 1)), "--fabric", self.scenario(clos(2, 8, 4)))
+        self.assertEqual(everything_in(self.on_ranks(3, *arguments)), everything_in(self.runs("run", *arguments)))
+
     def test_a_run_that_fails_calls_off_the_later_ones_on_other_ranks(self):
         library = self.fresh("late.so")
         self.call("-shared", "-fPIC", f"-I{plugin_test.INCLUDE}", "-o", library, self.write(

@@ -42,6 +42,8 @@ function comparisonCard(combinations) {
     any((one) => one.versus_baseline) && ["vs baseline", baselineCell],
     any((one) => one.message_p99_us) && ["p99 message", (one) => timeOf(one.message_p99_us)],
     any((one) => one.means["uplinks.count"]) && ["imbalance", (one) => formatRatio(one.means["uplinks.imbalance"])],
+    any((one) => one.means["locality.bytes"]) && ["domain / leaf / spines",
+      (one) => ["in_domain", "under_leaf", "across_spines"].map((part) => formatShare(one.means[`locality.${part}`])).join(" / ")],
     ["peak queue", (one) => formatBytes(one.means.peak_queue_bytes)],
     ...[["pauses", "pause_frames"], ["drops", "packets.dropped"], ["reordered", "packets.reordered"], ["sent again", "packets.retransmitted"]]
       .map(([heading, field]) => any((one) => one.means[field]) && [heading, (one) => formatCount(one.means[field])]),

@@ -164,6 +164,7 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
     };
 
     inquire_recorded_gaps(&inquiry);
+    inquire_scale_up(&inquiry);
     if (inquire_ideal(&inquiry)) {
         if (inquire_victim(&inquiry))
             inquire_pauses(&inquiry);
@@ -177,6 +178,7 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
     inquire_timeouts(&inquiry);
     inquire_last_messages(&inquiry);
     inquire_busiest_link(&inquiry);
+    inquire_spines(&inquiry);
     inquire_pauses(&inquiry);
     inquire_rate_cuts(&inquiry);
     inquire_losses(&inquiry);

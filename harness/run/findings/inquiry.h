@@ -57,6 +57,10 @@ void inquire_sharing(struct inquiry *inquiry, const struct finished_message *mes
 /* That, for a message that never touched Ethernet. */
 void inquire_domain(struct inquiry *inquiry, const struct finished_message *message);
 void inquire_busiest_link(struct inquiry *inquiry);
+/* Traffic that the scale-up network took off its recorded path, or relayed. */
+void inquire_scale_up(struct inquiry *inquiry);
+/* What sent the traffic over the spines, if they held it up. */
+void inquire_spines(struct inquiry *inquiry);
 void inquire_pauses(struct inquiry *inquiry);
 void inquire_rate_cuts(struct inquiry *inquiry);
 void inquire_losses(struct inquiry *inquiry);

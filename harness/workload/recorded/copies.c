@@ -1,6 +1,11 @@
 #include "workload/recorded/copies.h"
 
+#include "topology/domains.h"
+
 struct seating {
+    const struct topology *topology;
+    const struct recording_facts *facts;
+    const uint32_t *first_hosts; /* of each address in the first copy */
     uint32_t host_count;
     bool *taken;
     ARRAY(uint32_t) first_copy; /* its hosts, in order, each once */
@@ -34,6 +39,23 @@ static void take_first(struct seating *seating, const uint32_t *hosts, size_t co
             ARRAY_PUSH(&seating->first_copy, host);
 }
 
+/* Whether the shift would put two hosts that talk across domains into one. */
+static bool shift_joins_domains(const struct seating *seating)
+{
+    const struct topology *topology = seating->topology;
+
+    for (size_t i = 0; seating->shift % domain_size(topology) && i < seating->facts->pair_count;
+         i++) {
+        uint32_t source = seating->first_hosts[seating->facts->pairs[i].source];
+        uint32_t destination = seating->first_hosts[seating->facts->pairs[i].destination];
+
+        if (!same_domain(topology, source, destination) &&
+            same_domain(topology, source + seating->shift, destination + seating->shift))
+            return true;
+    }
+    return false;
+}
+
 static bool fits_shifted(const struct seating *seating)
 {
     for (size_t i = 0; i < seating->first_copy.count; i++) {
@@ -42,7 +64,7 @@ static bool fits_shifted(const struct seating *seating)
         if (host >= seating->host_count || seating->taken[host])
             return false;
     }
-    return true;
+    return !shift_joins_domains(seating);
 }
 
 static uint32_t first_free(struct seating *seating)
@@ -75,6 +97,7 @@ static bool place_others(struct seating *seating, uint32_t **hosts, size_t count
             copies, seating->first_copy.count, copies * seating->first_copy.count,
             seating->host_count);
     *hosts = memory_resize(*hosts, copies * count, sizeof(**hosts));
+    seating->first_hosts = *hosts;
     for (uint32_t copy = 1; copy < copies; copy++) {
         seat_copy(seating);
         for (size_t i = 0; i < count; i++)
@@ -89,6 +112,8 @@ uint32_t *copies_place(const struct recording_facts *facts, uint32_t copies,
 {
     uint32_t *hosts = memory_zeroed(facts->address_count, sizeof(*hosts));
     struct seating seating = {
+        .topology = topology,
+        .facts = facts,
         .host_count = topology_gpus(topology),
         .taken = memory_zeroed(topology_gpus(topology), sizeof(bool)),
         .moved = memory_zeroed(topology_gpus(topology), sizeof(uint32_t)),

@@ -1,6 +1,6 @@
 /*
  * A recording's file, and what is kept of it in memory. The file holds the spools or the script,
- * then a table of the spools, the addresses and a trailer. Only this program reads it.
+ * then a table of the spools, the addresses, their pairs and a trailer. Only this program reads it.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct __attribute__((packed)) spool_header {
 
 struct recording_trailer {
     uint64_t magic;
-    struct recording_facts facts; /* less its pointer */
+    struct recording_facts facts; /* less its pointers */
     int64_t first_ns;
     uint64_t tables_place;
     uint64_t script_place;
@@ -36,9 +36,11 @@ struct recording {
     struct recording_facts facts;
     int64_t first_ns;
     struct ip_address *addresses;
+    struct traffic_pair *pairs;
     struct spool *spools; /* one for each address; empty in messages mode */
     struct script script; /* empty in frames mode */
 };
 
-/* Appends each source's frames to `file`, and notes where they are. */
-void spools_write(struct merge *merge, struct scratch *file, struct spool *spools);
+/* Appends each source's frames to `file`, and notes where they are and each pair's bytes. */
+void spools_write(struct merge *merge, struct scratch *file, struct spool *spools,
+                  struct traffic_pair *pairs);

@@ -13,6 +13,7 @@ struct draft {
     struct warnings *warnings;
     struct scratch file;
     struct spool *spools;
+    struct traffic_pair *pairs;
     struct recording_trailer trailer;
 };
 
@@ -143,7 +144,7 @@ static bool write_messages(struct draft *draft, struct error *error)
 
 static bool write_frames(struct draft *draft, struct error *error)
 {
-    spools_write(draft->merge, &draft->file, draft->spools);
+    spools_write(draft->merge, &draft->file, draft->spools, draft->pairs);
     return scratch_flush(&draft->file, error) && is_replayable(draft->merge, error);
 }
 
@@ -157,12 +158,14 @@ static void write_tables(struct draft *draft)
     trailer->tables_place = draft->file.bytes;
     trailer->facts.mode = merge->options.mode;
     trailer->facts.address_count = count;
+    trailer->facts.pair_count = merge->directory.pairs.count;
     trailer->facts.frames = merge->counts.kept;
     trailer->facts.bytes = merge->counts.kept_bytes;
     trailer->facts.duration_ps = (merge->counts.last_ns - merge->counts.first_ns) * PS_PER_NS;
     scratch_append(&draft->file, draft->spools, count * sizeof(*draft->spools));
     scratch_append(&draft->file, merge->directory.addresses.items,
                    count * sizeof(struct ip_address));
+    scratch_append(&draft->file, draft->pairs, trailer->facts.pair_count * sizeof(*draft->pairs));
     scratch_append(&draft->file, trailer, sizeof(*trailer));
 }
 
@@ -179,6 +182,17 @@ static bool write_recording(struct draft *draft, struct error *error)
     return scratch_flush(&draft->file, error);
 }
 
+static struct traffic_pair *list_pairs(const struct directory *directory)
+{
+    struct traffic_pair *pairs = memory_zeroed(directory->pairs.count + 1, sizeof(*pairs));
+
+    for (size_t i = 0; i < directory->pairs.count; i++) {
+        pairs[i].source = directory->pairs.items[i].source;
+        pairs[i].destination = directory->pairs.items[i].destination;
+    }
+    return pairs;
+}
+
 struct recording *recording_read(char *const *paths, size_t count,
                                  const struct recording_options *options, struct warnings *warnings,
                                  struct error *error)
@@ -190,10 +204,12 @@ struct recording *recording_read(char *const *paths, size_t count,
     if (!draft.merge)
         return NULL;
     draft.spools = memory_zeroed(draft.merge->directory.addresses.count + 1, sizeof(*draft.spools));
+    draft.pairs = list_pairs(&draft.merge->directory);
 
     bool written = write_recording(&draft, error);
 
     free(draft.spools);
+    free(draft.pairs);
     merge_free(draft.merge);
     if (written)
         return recording_open(scratch_release(&draft.file), error);
@@ -211,16 +227,26 @@ static bool read_trailer(int fd, struct recording_trailer *trailer)
            trailer->magic == RECORDING_MAGIC;
 }
 
+/* Reads the table at `*place`, and moves that past it. The caller frees it. */
+static void *read_table(int fd, uint64_t *place, size_t count, size_t size)
+{
+    void *table = memory_zeroed(count, size);
+
+    scratch_read(fd, *place, table, count * size);
+    *place += count * size;
+    return table;
+}
+
 static void read_tables(struct recording *recording, uint64_t place)
 {
-    size_t count = recording->facts.address_count;
+    struct recording_facts *facts = &recording->facts;
+    int fd = recording->fd;
 
-    recording->spools = memory_zeroed(count, sizeof(*recording->spools));
-    recording->addresses = memory_zeroed(count, sizeof(*recording->addresses));
-    recording->facts.addresses = recording->addresses;
-    scratch_read(recording->fd, place, recording->spools, count * sizeof(*recording->spools));
-    scratch_read(recording->fd, place + count * sizeof(*recording->spools), recording->addresses,
-                 count * sizeof(*recording->addresses));
+    recording->spools = read_table(fd, &place, facts->address_count, sizeof(struct spool));
+    recording->addresses = read_table(fd, &place, facts->address_count, sizeof(struct ip_address));
+    recording->pairs = read_table(fd, &place, facts->pair_count, sizeof(struct traffic_pair));
+    facts->addresses = recording->addresses;
+    facts->pairs = recording->pairs;
 }
 
 struct recording *recording_open(int fd, struct error *error)
@@ -258,6 +284,7 @@ void recording_free(struct recording *recording)
         return;
     close(recording->fd);
     free(recording->addresses);
+    free(recording->pairs);
     free(recording->spools);
     script_free(&recording->script);
     free(recording);

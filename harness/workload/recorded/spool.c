@@ -28,7 +28,8 @@ static void note_class(struct spool_classes *classes, const uint8_t *frame,
     }
 }
 
-void spools_write(struct merge *merge, struct scratch *file, struct spool *spools)
+void spools_write(struct merge *merge, struct scratch *file, struct spool *spools,
+                  struct traffic_pair *pairs)
 {
     uint8_t frame[FRAME_MAX_BYTES];
     struct sighting sighting;
@@ -43,6 +44,7 @@ void spools_write(struct merge *merge, struct scratch *file, struct spool *spool
         if (spool->extent.bytes == 0)
             spool->extent.place = file->bytes;
         scratch_read(merge->frames.fd, sighting.place, frame, sighting.captured);
+        pairs[sighting.pair].frame_bytes += sighting.length;
         note_class(&spool->classes, frame, &sighting);
         scratch_append(file, &header, sizeof(header));
         scratch_append(file, frame, sighting.captured);

@@ -43,7 +43,7 @@ static void addresses_go_in_numeric_order(void **state)
                   "address,host\n10.0.0.9,host0\n10.0.0.10,host1\nfe80::1,host2\n");
     assert_placed(SMALL_CLOS, "spread", three,
                   "address,host\n10.0.0.9,host0\n10.0.0.10,host2\nfe80::1,host1\n");
-    assert_placed(SMALL_CLOS, "random", three, "not packed, spread or an IP plan");
+    assert_placed(SMALL_CLOS, "random", three, "not auto, packed, spread or an IP plan");
 }
 
 static void a_fabric_too_small_gives_both_counts(void **state)
