@@ -50,7 +50,7 @@ static char *describe(const json_t *placement)
 
     fprintf(out, "(%s) %s", result_text(placement, "rule"), result_text(placement, "method"));
     if (result_field(placement, "made_for"))
-        fprintf(out, " in %s, and each is on the same GPU in every fabric",
+        fprintf(out, ". It was made for %s, and is the same in every fabric",
                 result_text(placement, "made_for"));
     for (void *at = json_object_iter(hosts); at && named < ADDRESSES_NAMED;
          at = json_object_iter_next(hosts, at))

@@ -165,6 +165,7 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
 
     inquire_recorded_gaps(&inquiry);
     inquire_scale_up(&inquiry);
+    inquire_rails(&inquiry);
     if (inquire_ideal(&inquiry)) {
         if (inquire_victim(&inquiry))
             inquire_pauses(&inquiry);
@@ -178,7 +179,7 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
     inquire_timeouts(&inquiry);
     inquire_last_messages(&inquiry);
     inquire_busiest_link(&inquiry);
-    inquire_spines(&inquiry);
+    inquire_placement(&inquiry);
     inquire_pauses(&inquiry);
     inquire_rate_cuts(&inquiry);
     inquire_losses(&inquiry);

@@ -59,8 +59,10 @@ void inquire_domain(struct inquiry *inquiry, const struct finished_message *mess
 void inquire_busiest_link(struct inquiry *inquiry);
 /* Traffic that the scale-up network took off its recorded path, or relayed. */
 void inquire_scale_up(struct inquiry *inquiry);
-/* What sent the traffic over the spines, if they held it up. */
-void inquire_spines(struct inquiry *inquiry);
+/* Traffic that crossed the spines because of rails, or for want of them. */
+void inquire_rails(struct inquiry *inquiry);
+/* A replay's placement, if the spines held its traffic up. */
+void inquire_placement(struct inquiry *inquiry);
 void inquire_pauses(struct inquiry *inquiry);
 void inquire_rate_cuts(struct inquiry *inquiry);
 void inquire_losses(struct inquiry *inquiry);

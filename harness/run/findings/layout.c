@@ -4,6 +4,7 @@
 
 /* A smaller share of the bytes explains nothing. */
 #define LEAST_SHARE 0.05
+#define MOST_BYTES 0.5
 
 static double percent_of(const struct inquiry *inquiry, uint64_t bytes)
 {
@@ -56,17 +57,22 @@ static bool spines_were_bottleneck(const struct inquiry *inquiry)
     return (double)of_switches > NEAR_IDEAL * (double)of_hosts;
 }
 
-void inquire_spines(struct inquiry *inquiry)
+/* The longer way over the spines also slows a run that meets no queue there, and its ideal too. */
+static bool spines_explain(const struct inquiry *inquiry, uint64_t bytes)
+{
+    return locality_share(&inquiry->conductor->log.locality, bytes) > MOST_BYTES ||
+           (is_notable(inquiry, bytes) && spines_were_bottleneck(inquiry));
+}
+
+void inquire_rails(struct inquiry *inquiry)
 {
     const struct topology *topology = inquiry->topology;
-    const struct run_request *request = inquiry->conductor->setup->request;
     const struct locality *locality = &inquiry->conductor->log.locality;
     uint64_t crossing = locality->across_spines - locality->aligned_across_spines;
-    bool could_relay = domains_have_own_network(topology) && !request_plays_frames(request);
+    bool could_relay = domains_have_own_network(topology) &&
+                       !request_plays_frames(inquiry->conductor->setup->request);
 
-    if (!is_notable(inquiry, locality->across_spines) || !spines_were_bottleneck(inquiry))
-        return;
-    if (topology->rails && is_notable(inquiry, crossing))
+    if (topology->rails && spines_explain(inquiry, crossing))
         inquiry_add(
             inquiry, "rails", NO_PORT,
             "%.3g%% of the bytes went from one rail to another without relaying, and so had "
@@ -75,15 +81,22 @@ void inquire_spines(struct inquiry *inquiry)
             could_relay ? " With fabric.scale_up.relay they would change rail in their domain."
                         : "");
     if (!topology->rails && domain_size(topology) > 1 &&
-        is_notable(inquiry, locality->aligned_across_spines))
+        spines_explain(inquiry, locality->aligned_across_spines))
         inquiry_add(inquiry, "rails", NO_PORT,
                     "%.3g%% of the bytes crossed the spines between GPUs that have the same number "
                     "in their domains. A fabric of rails puts such GPUs under one leaf, as far as "
                     "it has ports.",
                     percent_of(inquiry, locality->aligned_across_spines));
-    if (request->recording)
+}
+
+void inquire_placement(struct inquiry *inquiry)
+{
+    uint64_t bytes = inquiry->conductor->log.locality.across_spines;
+
+    if (inquiry->conductor->setup->request->recording && is_notable(inquiry, bytes) &&
+        spines_were_bottleneck(inquiry))
         inquiry_add(inquiry, "placement", NO_PORT,
                     "With this placement, %.3g%% of the bytes crossed the spines, whose links "
                     "were the busiest. --placement or --hosts gives another.",
-                    percent_of(inquiry, locality->across_spines));
+                    percent_of(inquiry, bytes));
 }
