@@ -10,7 +10,7 @@
 
 static bool route_fabric(const struct controller_options *options, const struct scenario *scenario,
                          const struct topology *topology, struct program_set *programs,
-                         struct error *error)
+                         struct warnings *warnings, struct error *error)
 {
     struct placement placement = {0};
     struct known_flows flows = {0};
@@ -21,12 +21,13 @@ static bool route_fabric(const struct controller_options *options, const struct 
         return BAD_INPUT(error, "%s: policy planned needs to know the flows; give --flows FILE",
                          scenario->name);
 
-    bool is_routed =
-        (!options->hosts_path ||
-         placement_from_file(&placement, topology, NULL, 0, options->hosts_path, error)) &&
-        (!options->flows_path || known_flows_read(&flows, options->flows_path, topology, error)) &&
-        routing_compute_for(&input, &flows, programs, error);
+    bool is_routed = (!options->hosts_path || placement_from_file(&placement, topology, NULL, 0,
+                                                                  options->hosts_path, error)) &&
+                     (!options->flows_path ||
+                      known_flows_read(&flows, options->flows_path, topology, warnings, error)) &&
+                     routing_compute_for(&input, &flows, programs, error);
 
+    warnings_add_all(warnings, &placement.warnings);
     free(flows.list.items);
     placement_free(&placement);
     return is_routed;
@@ -40,7 +41,8 @@ bool controller_compute(const struct controller_options *options, struct program
     struct topology *topology = scenario && scenario_suits_run(scenario, warnings, error)
                                     ? topology_build(scenario, error)
                                     : NULL;
-    bool is_routed = topology && route_fabric(options, scenario, topology, programs, error);
+    bool is_routed =
+        topology && route_fabric(options, scenario, topology, programs, warnings, error);
 
     topology_free(topology);
     scenario_free(scenario);

@@ -71,7 +71,7 @@ static size_t parse_row(struct known_flow *flow, const char **fields,
 }
 
 bool known_flows_read(struct known_flows *flows, const char *path, const struct topology *topology,
-                      struct error *error)
+                      struct warnings *warnings, struct error *error)
 {
     struct csv_reader *reader = csv_open(path, columns, COLUMN_COUNT, error);
     const char *fields[COLUMN_COUNT];
@@ -92,6 +92,8 @@ bool known_flows_read(struct known_flows *flows, const char *path, const struct 
         }
         ARRAY_PUSH(&flows->list, flow);
     }
+    if (status == CSV_END)
+        csv_warn_of_unread_columns(reader, NULL, warnings);
     csv_close(reader);
     return status == CSV_END;
 }

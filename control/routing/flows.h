@@ -27,7 +27,7 @@ struct known_flows {
 
 /* A CSV file with the columns src, dst and source_port, and optionally via, wave and turn. */
 bool known_flows_read(struct known_flows *flows, const char *path, const struct topology *topology,
-                      struct error *error);
+                      struct warnings *warnings, struct error *error);
 void known_flows_write(const struct known_flows *flows, const struct topology *topology, FILE *out);
 
 /* The switch of that name, for `via`. */

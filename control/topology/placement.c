@@ -233,6 +233,7 @@ bool placement_from_file(struct placement *placement, const struct topology *top
                     addresses_are_unique(placement, path, error) &&
                     (!addresses || keep_only(placement, addresses, count, path, error));
 
+    csv_warn_of_unread_columns(reader, NULL, &placement->warnings);
     csv_close(reader);
     placement->method = PLACED_BY_FILE;
     if (!is_valid)
@@ -257,11 +258,13 @@ struct placement placement_copy(const struct placement *placement)
 
     for (size_t i = 0; i < placement->addresses.count; i++)
         ARRAY_PUSH(&copy.addresses, placement->addresses.items[i]);
+    warnings_add_all(&copy.warnings, &placement->warnings);
     return copy;
 }
 
 void placement_free(struct placement *placement)
 {
+    warnings_free(&placement->warnings);
     free(placement->addresses.items);
     *placement = (struct placement){0};
 }

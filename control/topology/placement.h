@@ -41,6 +41,7 @@ struct placement {
     ARRAY(struct placed_address) addresses;
     enum placement_method method;
     const char *made_for; /* the name of one fabric of several that share it, borrowed; or NULL */
+    struct warnings warnings; /* about the file that it was read from */
 };
 
 /* The text of a scenario whose 400G Clos has room for this many hosts. The caller frees it. */

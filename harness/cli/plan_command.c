@@ -6,8 +6,9 @@
 #include "cli/plan_report.h"
 #include "sizing/design_scenario.h"
 
-#define DEFAULT_RATE_BPS 400000000000
+/* NVLink 4, which joins the GPUs of a server. Racks and supernodes have other rates. */
 #define DEFAULT_SCALE_UP_BPS 3600000000000
+#define SERVER_MAX_GPUS 8
 #define MAX_PRICE 1e6
 
 enum {
@@ -32,7 +33,7 @@ static const struct argp_option plan_options[] = {
      "The most to allow, such as 2 or 3:2 (1:1)", 0},
     {"rails", OPTION_RAILS, "N", 0, "Rails (one for each GPU of a domain, where that suits)", 0},
     {"rate", OPTION_RATE, "RATE", 0, "The rate of a port, one way (400Gbps)", 0},
-    {NULL, 0, NULL, 0, "Cost and power, whose defaults are assumed, for 400G:", 2},
+    {NULL, 0, NULL, 0, "Cost and power, whose defaults are assumed, and only for 400Gbps:", 2},
     {"port-price", OPTION_FIRST_RATE + PORT_USD, "USD", 0, "Of a switch port (694)", 0},
     {"transceiver-price", OPTION_FIRST_RATE + TRANSCEIVER_USD, "USD", 0, "Of a transceiver (199)",
      0},
@@ -41,7 +42,9 @@ static const struct argp_option plan_options[] = {
     {NULL, 0, NULL, 0, "Output:", 3},
     {"scenario", OPTION_SCENARIO, "DESIGN", 0, "Print clos, rail or rail-only as a scenario", 0},
     {"scale-up", OPTION_SCALE_UP, "RATE", 0,
-     "With --scenario: a GPU's rate inside its domain, one way (3600Gbps)", 0},
+     "With --scenario: a GPU's rate inside its domain, one way (3600Gbps for a domain of up "
+     "to 8; a larger one needs it)",
+     0},
     {"json", OPTION_JSON, NULL, 0, "Print one JSON document, and nothing else", 0},
     {0},
 };
@@ -204,6 +207,11 @@ static bool print_scenario(const struct plan_arguments *arguments, struct error 
         error_prefix(error, "no %s design fits: ", design_names[arguments->scenario]);
         return false;
     }
+    if (!arguments->scale_up_bps && demand->gpus_per_domain > SERVER_MAX_GPUS)
+        return BAD_INPUT(error,
+                         "--scenario needs --scale-up for a domain of more than %d GPUs: a GPU's "
+                         "rate inside its domain, one way, such as 900GB/s for an NVL72",
+                         SERVER_MAX_GPUS);
 
     char *text = design_scenario(demand, &design, scale_up_bps, error);
 
@@ -236,7 +244,7 @@ static bool print_designs(struct plan_report *report, bool json, struct error *e
 int plan_command(int argc, char **argv)
 {
     struct plan_arguments arguments = {
-        .report.demand = {.oversubscription = 1, .rate_bps = DEFAULT_RATE_BPS},
+        .report.demand = {.oversubscription = 1, .rate_bps = PLAN_PRICED_RATE_BPS},
         .report.rates =
             {[PORT_USD] = 694, [TRANSCEIVER_USD] = 199, [PORT_W] = 18, [TRANSCEIVER_W] = 9},
         .scenario = DESIGN_KIND_COUNT,

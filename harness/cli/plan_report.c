@@ -8,25 +8,41 @@
 
 static const struct {
     const char *field;
+    const char *option;
     const char *before;
     const char *after;
 } rate_names[PLAN_RATE_COUNT] = {
-    [PORT_USD] = {"port_usd", "$", " a switch port"},
-    [TRANSCEIVER_USD] = {"transceiver_usd", "$", " a transceiver"},
-    [PORT_W] = {"port_w", "", " W a switch port"},
-    [TRANSCEIVER_W] = {"transceiver_w", "", " W a transceiver"},
+    [PORT_USD] = {"port_usd", "--port-price", "$", " a switch port"},
+    [TRANSCEIVER_USD] = {"transceiver_usd", "--transceiver-price", "$", " a transceiver"},
+    [PORT_W] = {"port_w", "--port-power", "", " W a switch port"},
+    [TRANSCEIVER_W] = {"transceiver_w", "--transceiver-power", "", " W a transceiver"},
 };
+
+/* NAN when it is unknown, and then so is each figure that follows from it. */
+static double known_rate(const struct plan_report *report, enum plan_rate which)
+{
+    return report->given[which] || report->demand.rate_bps == PLAN_PRICED_RATE_BPS
+               ? report->rates[which]
+               : NAN;
+}
+
+static json_t *json_if_known(double figure)
+{
+    return isnan(figure) ? json_null() : json_real(figure);
+}
 
 static double cost_usd(const struct plan_report *report, const struct design *design)
 {
-    return design_bill(&report->demand, design,
-                       (struct tariff){report->rates[PORT_USD], report->rates[TRANSCEIVER_USD]});
+    return design_bill(
+        &report->demand, design,
+        (struct tariff){known_rate(report, PORT_USD), known_rate(report, TRANSCEIVER_USD)});
 }
 
 static double power_w(const struct plan_report *report, const struct design *design)
 {
-    return design_bill(&report->demand, design,
-                       (struct tariff){report->rates[PORT_W], report->rates[TRANSCEIVER_W]});
+    return design_bill(
+        &report->demand, design,
+        (struct tariff){known_rate(report, PORT_W), known_rate(report, TRANSCEIVER_W)});
 }
 
 static void add_shape(struct table *table, const struct demand *demand, const struct design *design)
@@ -63,14 +79,18 @@ static void add_bill(struct table *table, const struct plan_report *report,
 
     table_figure(table, "switches", "%s", format_count(design_switches(design)).text);
     table_figure(table, "transceivers", "%s", format_count(design_transceivers(design)).text);
-    table_figure(table, "cost", "$%s", format_count((uint64_t)round(cost)).text);
-    table_figure(table, "a GPU", "$%s",
-                 format_count((uint64_t)round(cost / (double)demand_gpus(&report->demand))).text);
-    table_figure(table, "power", "%.1f kW", power / 1000);
-    if (!report->fits[DESIGN_CLOS])
-        return;
-    add_change(table, "cost vs clos", cost, cost_usd(report, clos));
-    add_change(table, "power vs clos", power, power_w(report, clos));
+    if (!isnan(cost)) {
+        table_figure(table, "cost", "$%s", format_count((uint64_t)round(cost)).text);
+        table_figure(
+            table, "a GPU", "$%s",
+            format_count((uint64_t)round(cost / (double)demand_gpus(&report->demand))).text);
+    }
+    if (!isnan(power))
+        table_figure(table, "power", "%.1f kW", power / 1000);
+    if (report->fits[DESIGN_CLOS] && !isnan(cost))
+        add_change(table, "cost vs clos", cost, cost_usd(report, clos));
+    if (report->fits[DESIGN_CLOS] && !isnan(power))
+        add_change(table, "power vs clos", power, power_w(report, clos));
 }
 
 static void print_table(const struct plan_report *report, bool bill, FILE *out)
@@ -109,7 +129,7 @@ static void print_rates(const struct plan_report *report, bool given, FILE *out)
     size_t count = 0;
 
     for (size_t i = 0; i < PLAN_RATE_COUNT; i++) {
-        if (report->given[i] != given)
+        if (report->given[i] != given || isnan(known_rate(report, i)))
             continue;
         if (count++ == 0)
             fputs(given ? "Given: " : "Assumed, for 400G: ", out);
@@ -118,6 +138,19 @@ static void print_rates(const struct plan_report *report, bool given, FILE *out)
     }
     if (count)
         fputs(".\n", out);
+}
+
+static void print_missing(const struct plan_report *report, const char *figure, enum plan_rate port,
+                          enum plan_rate transceiver, FILE *out)
+{
+    bool lacks_port = isnan(known_rate(report, port));
+    bool lacks_transceiver = isnan(known_rate(report, transceiver));
+
+    if (lacks_port || lacks_transceiver)
+        fprintf(out, "%s is left out, since the defaults are for 400G: give %s%s%s.\n", figure,
+                lacks_port ? rate_names[port].option : "",
+                lacks_port && lacks_transceiver ? " and " : "",
+                lacks_transceiver ? rate_names[transceiver].option : "");
 }
 
 void plan_report_print(const struct plan_report *report, FILE *out)
@@ -134,6 +167,8 @@ void plan_report_print(const struct plan_report *report, FILE *out)
     print_remarks(report, out);
     print_rates(report, true, out);
     print_rates(report, false, out);
+    print_missing(report, "Cost", PORT_USD, TRANSCEIVER_USD, out);
+    print_missing(report, "Power", PORT_W, TRANSCEIVER_W, out);
     fputs("Bisection is one way. NICs, fibre and the network inside a domain are not counted.\n",
           out);
 }
@@ -161,11 +196,12 @@ static json_t *design_json(const struct plan_report *report, const struct design
 
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         json_object_set_new(object, counts[i].field, json_count(counts[i].value));
-    json_object_update_new(
-        object, json_pack("{sf sf sf sf}", "oversubscription",
-                          design_oversubscription(&report->demand, design), "bisection_gbps",
-                          design_bisection_gbps(&report->demand, design), "cost_usd",
-                          cost_usd(report, design), "power_w", power_w(report, design)));
+    json_object_update_new(object, json_pack("{sf sf so so}", "oversubscription",
+                                             design_oversubscription(&report->demand, design),
+                                             "bisection_gbps",
+                                             design_bisection_gbps(&report->demand, design),
+                                             "cost_usd", json_if_known(cost_usd(report, design)),
+                                             "power_w", json_if_known(power_w(report, design))));
     return object;
 }
 
@@ -178,8 +214,8 @@ json_t *plan_report_json(const struct plan_report *report)
     json_t *left_out = json_array();
 
     for (size_t i = 0; i < PLAN_RATE_COUNT; i++) {
-        json_object_set_new(rates, rate_names[i].field, json_real(report->rates[i]));
-        if (!report->given[i])
+        json_object_set_new(rates, rate_names[i].field, json_if_known(known_rate(report, i)));
+        if (!report->given[i] && !isnan(known_rate(report, i)))
             json_array_append_new(assumed, json_string(rate_names[i].field));
     }
     for (size_t kind = 0; kind < DESIGN_KIND_COUNT; kind++)

@@ -6,6 +6,9 @@
 
 #include "sizing/design.h"
 
+/* The rate of the ports whose prices and power are assumed. At any other, they must be given. */
+#define PLAN_PRICED_RATE_BPS 400000000000
+
 /* The figures that designs are billed by. */
 enum plan_rate {
     PORT_USD,
@@ -18,7 +21,7 @@ enum plan_rate {
 struct plan_report {
     struct demand demand;
     double rates[PLAN_RATE_COUNT];
-    bool given[PLAN_RATE_COUNT]; /* by the user; the others are assumed */
+    bool given[PLAN_RATE_COUNT]; /* by the user; the others are assumed or unknown */
     bool fits[DESIGN_KIND_COUNT];
     struct design designs[DESIGN_KIND_COUNT];
     struct error misfits[DESIGN_KIND_COUNT];

@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "report/table.h"
+#include "run/policy_params.h"
 #include "virtual/trace.h"
 
 enum {
@@ -151,7 +152,8 @@ static json_t *trace(const struct scenario *scenario, struct trace_arguments *ar
 
     if (!topology)
         return NULL;
-    if (find_host(scenario, topology, arguments->words[1], &flow->source, error) &&
+    if (policy_params_check_own(scenario, topology, error) &&
+        find_host(scenario, topology, arguments->words[1], &flow->source, error) &&
         find_host(scenario, topology, arguments->words[2], &flow->destination, error))
         found = trace_paths(scenario, topology, arguments->seed, flow, error);
     topology_free(topology);

@@ -6,6 +6,7 @@
 #include "lab/layout.h"
 #include "report/result.h"
 #include "report/table.h"
+#include "run/policy_params.h"
 #include "run/setup.h"
 
 #define VALIDATE_SEED 1
@@ -192,7 +193,9 @@ static bool validate(const struct scenario *scenario, bool json, struct error *e
     if (!topology)
         return false;
 
-    bool valid = setup_check(&setup, &request, error) && check_lab(scenario, topology, error) &&
+    bool valid = setup_check(&setup, &request, error) &&
+                 policy_params_check_own(scenario, topology, error) &&
+                 check_lab(scenario, topology, error) &&
                  check_command(scenario, &setup.warnings, error);
 
     command_warn(&setup.warnings, 0);

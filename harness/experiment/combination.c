@@ -7,6 +7,7 @@
 #include "experiment/replay_placement.h"
 #include "experiment/stage.h"
 #include "report/result.h"
+#include "run/policy_params.h"
 #include "run/recorded_frames.h"
 #include "run/setup.h"
 
@@ -42,6 +43,7 @@ static void warn_of_replay(struct combination *combination, const struct stage *
         warnings_add(&combination->warnings,
                      "the workload of %s is left out: it runs only beside --mode messages",
                      combination->scenario->name);
+    warnings_add_all(&combination->warnings, &stage->placement.warnings);
     recorded_frames_check_class(&request, &combination->warnings);
 }
 
@@ -57,6 +59,8 @@ static bool check_combination(struct combination *combination, const struct expe
                 scenario_suits_run(combination->scenario, &combination->warnings, error) &&
                 (!needs_trial(experiment) || check_setup(combination, &stage, experiment, error));
 
+    good = good && policy_params_collect(combination->scenario, stage.topology,
+                                         &combination->params_read, error);
     if (good && experiment->recording)
         warn_of_replay(combination, &stage, experiment);
     if (good) {
@@ -68,8 +72,7 @@ static bool check_combination(struct combination *combination, const struct expe
     return good;
 }
 
-/* The value that sweep `which` has in combination number `index`. */
-static const char *swept_value(const struct run_options *options, size_t which, size_t index)
+const char *swept_value(const struct run_options *options, size_t which, size_t index)
 {
     const struct word_list *values = &options->sweeps.items[which].values;
 
@@ -193,6 +196,7 @@ static bool add_combination(struct combinations *combinations, const struct expe
         !check_combination(&made, experiment, error)) {
         placement_free(&made.placement);
         warnings_free(&made.warnings);
+        warnings_free(&made.params_read);
         scenario_free(scenario);
         return false;
     }
@@ -222,6 +226,7 @@ static bool add_sweep(struct combinations *combinations, const struct experiment
         warn_of_skip(experiment, place, error, warnings);
         if (index == 0)
             first = *error;
+        ARRAY_PUSH(&combinations->skipped, (struct skipped_combination){place, *error});
     }
     if (combinations->valid.count > before)
         return true;
@@ -267,6 +272,8 @@ void combinations_free(struct combinations *combinations)
         placement_free(&combinations->valid.items[i].placement);
         json_decref(combinations->valid.items[i].identity);
         warnings_free(&combinations->valid.items[i].warnings);
+        warnings_free(&combinations->valid.items[i].params_read);
     }
+    free(combinations->skipped.items);
     free(combinations->valid.items);
 }

@@ -14,10 +14,11 @@ struct combination_place {
 struct combination {
     struct combination_place place;
     struct scenario *scenario;
-    json_t *identity;           /* its `policy` and `settings`, as in a result */
-    struct warnings warnings;   /* about its inputs; each of its runs lists them first */
-    struct placement placement; /* of a replay */
-    uint64_t ranks_digest;      /* of the GPUs that its jobs use, where fabrics are compared */
+    json_t *identity;            /* its `policy` and `settings`, as in a result */
+    struct warnings warnings;    /* about its inputs; each of its runs lists them first */
+    struct placement placement;  /* of a replay */
+    uint64_t ranks_digest;       /* of the GPUs that its jobs use, where fabrics are compared */
+    struct warnings params_read; /* the names that its policy reads, if `routing.params` has any */
     uint32_t gpu_count;
     uint32_t switch_count;
     uint32_t port_count;
@@ -25,10 +26,19 @@ struct combination {
     uint64_t files_digest; /* of the files that it names, when the sweep began; with -o */
 };
 
+struct skipped_combination {
+    struct combination_place place;
+    struct error cause;
+};
+
 /* In the order of --policy, --fabric and the sweeps, the last changing fastest. */
 struct combinations {
     ARRAY(struct combination) valid;
+    ARRAY(struct skipped_combination) skipped;
 };
+
+/* The value that sweep `which` has in combination number `index`. */
+const char *swept_value(const struct run_options *options, size_t which, size_t index);
 
 /* Its scenario, read but not checked against its fabric. */
 struct scenario *combination_load(const struct experiment *experiment,

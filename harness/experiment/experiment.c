@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "console/interrupt.h"
+#include "experiment/combination_check.h"
 #include "experiment/deal.h"
 #include "experiment/errand.h"
 #include "experiment/fingerprint.h"
@@ -29,6 +30,7 @@ static bool prepare(struct sweep *sweep, json_t **baseline, struct error *error)
 
     sweep_print_warnings(sweep);
     if (!combinations_build(&sweep->combinations, experiment, &sweep->warnings, error) ||
+        !combinations_check(&sweep->combinations, experiment->options, error) ||
         !load_baseline(sweep, baseline, error))
         return false;
     for (size_t i = 0; experiment->ranks && i < sweep->combinations.valid.count; i++)

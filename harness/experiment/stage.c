@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/result_file.h"
+#include "run/policy_params.h"
 
 static bool mark_captured(const struct topology *topology, const char *name, bool *captured,
                           struct error *error)
@@ -88,8 +89,10 @@ bool stage_write(const struct stage *stage, const char *folder, struct error *er
 
     if (!file)
         return false;
-    scenario_write(&stage->scenario, file);
-    if (!result_file_finish(file, "scenario.yaml", error))
+
+    bool written = policy_params_write_scenario(&stage->scenario, stage->topology, file, error);
+
+    if (!result_file_finish(file, "scenario.yaml", error) || !written)
         return false;
     if (stage->placement.addresses.count == 0)
         return true;

@@ -49,7 +49,10 @@ void add_training_rows(struct table *table, const json_t *result, const struct s
         table_figure(table, "step", "%s", cell_time(step_us).text);
         table_figure(table, "tokens/s", "%s",
                      cell_count(scale * result_number(job, "tokens_per_s")).text);
-        table_figure(table, "MFU", "%.1f%%", 100 * scale * result_number(job, "mfu"));
+        if (json_is_number(json_object_get(job, "mfu")))
+            table_figure(table, "MFU", "%.1f%%", 100 * scale * result_number(job, "mfu"));
+        else
+            table_figure(table, "MFU", "no peak_flops");
         table_figure(table, "time across domains", "%.1f%%",
                      100 * mean_of(series, i, "cross_domain.time_share"));
         table_figure(table, "bytes across", "%.1f%%",

@@ -50,30 +50,29 @@ static bool build_tables(struct run_setup *setup, struct error *error)
     return built;
 }
 
-static bool is_listed(const struct warnings *names, const char *name)
-{
-    for (size_t i = 0; i < names->lines.count; i++)
-        if (strcmp(names->lines.items[i], name) == 0)
-            return true;
-    return false;
-}
-
 /* A built-in policy starts alike on every switch, but a plugin need not. */
-static bool try_policy(struct run_setup *setup, struct error *error)
+static bool try_policy(const struct run_setup *setup, struct warnings *params, struct error *error)
 {
-    const struct routing_spec *routing = &setup->request->scenario->routing;
-    uint32_t count = strchr(routing->policy, '/') ? setup->switch_count : 1;
+    uint32_t count =
+        strchr(setup->request->scenario->routing.policy, '/') ? setup->switch_count : 1;
     struct warnings names = {0};
     bool started = true;
 
     for (uint32_t i = 0; started && i < count; i++)
-        started = policy_host_try(setup->tables[i], &names, error);
-    for (size_t i = 0; started && i < routing->params.list.count; i++)
-        if (!is_listed(&names, routing->params.list.items[i].name))
-            warnings_add(&setup->warnings,
-                         "routing.params.%s is not a parameter that policy %s reads when it starts",
-                         routing->params.list.items[i].name, setup->tables[0]->policy->name);
+        started = policy_host_try(setup->tables[i], params ? params : &names, error);
     warnings_free(&names);
+    return started;
+}
+
+bool setup_list_params(const struct scenario *scenario, const struct topology *topology,
+                       struct warnings *names, struct error *error)
+{
+    struct run_request request = {.scenario = scenario, .topology = topology};
+    struct run_setup setup = {.request = &request, .topology = topology};
+    bool started = run_check(scenario, error) && build_tables(&setup, error) &&
+                   try_policy(&setup, names, error);
+
+    setup_free(&setup);
     return started;
 }
 
@@ -165,7 +164,7 @@ bool setup_check(struct run_setup *setup, const struct run_request *request, str
     if (!run_check(request->scenario, error) || !flowlet_tables_fit(request, error) ||
         !(frames ? check_frames(request, error) : build_jobs(setup, error)) ||
         !timeline_build(&setup->timeline, request->scenario, topology, error) ||
-        !build_tables(setup, error) || !try_policy(setup, error) ||
+        !build_tables(setup, error) || !try_policy(setup, NULL, error) ||
         !memory_check_run(request, &setup->workload, error))
         return false;
     if (frames && topology->scale_up.present)

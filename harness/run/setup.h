@@ -34,6 +34,9 @@ struct run_setup {
 bool setup_check(struct run_setup *setup, const struct run_request *request, struct error *error);
 /* The setup is to be freed also when either of these fails. */
 bool setup_build(struct run_setup *setup, const struct run_request *request, struct error *error);
+/* Starts the scenario's policy, and adds the names of the parameters that it reads to `names`. */
+bool setup_list_params(const struct scenario *scenario, const struct topology *topology,
+                       struct warnings *names, struct error *error);
 /* Frees the tables that neither these parts' switches nor their hosts use. */
 void setup_keep_parts(struct run_setup *setup, uint32_t first, uint32_t count);
 void setup_free(struct run_setup *setup);

@@ -185,9 +185,11 @@ static bool check_flows(const struct lister *lister, struct error *error)
         return refuse_count(scenario, error);
     if (lister->flows->list.count == 0 || scenario->nic.entropy == ENTROPY_FIXED)
         return true;
-    error_set(error, ERROR_BAD_INPUT,
-              "a planned or pinned flow is known by its source port, so this must be \"fixed\"");
-    scenario_blame(scenario, "nic.entropy", error);
+    error_set(
+        error, ERROR_BAD_INPUT,
+        "a planned or pinned flow is known by its source port, so nic.entropy must be \"fixed\"");
+    scenario_blame(scenario, scenario_is_planned(scenario) ? "routing.policy" : "nic.entropy",
+                   error);
     return false;
 }
 

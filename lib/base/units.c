@@ -197,10 +197,16 @@ static uint64_t size_scale(const char *unit)
 
     if (!power)
         return scale_of(plain, unit);
-    /* "Mb" is megabits, though "mb" is only a lazy "MB". */
-    if (isupper((unsigned char)unit[0]) && strcmp(unit + 1, "b") == 0)
-        return 0;
     return raised(scale_of(bases, unit + 1), power);
+}
+
+bool unit_means_bits(const char *unit, size_t length)
+{
+    bool has_capital = false;
+
+    for (size_t i = 0; i < length; i++)
+        has_capital |= isupper((unsigned char)unit[i]) != 0;
+    return length > 0 && unit[length - 1] == 'b' && (length == 1 || has_capital);
 }
 
 bool parse_size(const char *text, uint64_t *bytes, struct error *error)
@@ -217,6 +223,11 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error)
     if (!scale)
         return BAD_INPUT(
             error, "\"%.60s\" is not in a unit of size; use B, KB, MB, GB, KiB, MiB or GiB", text);
+    if (unit_means_bits(number.unit, strlen(number.unit)))
+        return BAD_INPUT(error,
+                         "\"%.60s\" has a unit of bits, with its small b; give bytes, in B, KB, "
+                         "MB, GB, KiB, MiB or GiB",
+                         text);
     if (scale == 1 && !whole_number(text, &number, &value, error))
         return false;
     if (value > INT64_MAX)

@@ -9,6 +9,8 @@
 
 /* KB, MB and GB are decimal; KiB, MiB, GiB and a bare K, M or G are binary; no unit is bytes. */
 bool parse_size(const char *text, uint64_t *bytes, struct error *error);
+/* True of "b", "Mb" and "Mib", which no size may have. "mb" is only "MB" typed without capitals. */
+bool unit_means_bits(const char *unit, size_t length);
 /* Needs its unit, and lies between RATE_MIN_BPS and RATE_MAX_BPS. */
 bool parse_rate(const char *text, uint64_t *bps, struct error *error);
 /* Needs its unit unless it is 0, and is at most TIME_MAX. */

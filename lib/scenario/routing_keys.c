@@ -61,6 +61,7 @@ static const struct value_type policy_type = {"word or path", .read = read_polic
 static bool parse_quantity(const char *text, double *value, struct error *error)
 {
     bool is_negative = *text == '-';
+    bool may_be_bits = *text && text[strlen(text) - 1] == 'b'; /* "8Mb": a size, or a rate? */
     uint64_t whole = 0;
     time_ps time = 0;
 
@@ -70,7 +71,7 @@ static bool parse_quantity(const char *text, double *value, struct error *error)
         *value = is_negative ? -*value : *value;
     else if (parse_time(text, &time, error))
         *value = (double)time;
-    else if (parse_size(text, &whole, error) || parse_rate(text, &whole, error))
+    else if (parse_size(text, &whole, error) || (!may_be_bits && parse_rate(text, &whole, error)))
         *value = (double)whole;
     else
         return BAD_INPUT(error,
@@ -80,23 +81,32 @@ static bool parse_quantity(const char *text, double *value, struct error *error)
     return true;
 }
 
-static bool read_param(const struct node *node, struct routing_params *params, struct error *error)
+bool routing_param_is_reserved(const char *name)
 {
-    static const char *const taken[] = {"flowlet_gap", "flowlet_entries", "host_count",
-                                        "leaf_prefix_length"};
+    static const char *const reserved[] = {"flowlet_gap", "flowlet_entries", "host_count",
+                                           "leaf_prefix_length"};
+
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool read_param(struct node *node, struct routing_params *params, struct error *error)
+{
     double value = 0;
 
-    for (size_t i = 0; i < COUNT_OF(taken); i++)
-        if (strcmp(node->key, taken[i]) == 0)
-            return BAD_NODE(node, error, "every policy is given this already; %s",
-                            i < 2 ? "set it directly under routing" : "it follows from the fabric");
+    if (routing_param_is_reserved(node->key))
+        return BAD_NODE(node, error, "every policy is given this already; %s",
+                        key_find(routing_keys, node->key) ? "set it directly under routing"
+                                                          : "it follows from the fabric");
     if (!*node->key || strlen(node->key) >= 64 || strpbrk(node->key, ".[]: "))
         return BAD_NODE(node, error,
                         "a name has 1 to 63 letters, and no dot, colon, bracket or space");
     if (!node_text(node, error) ||
         !(parse_quantity(node->text, &value, error) || node_blame(node, error)))
         return false;
-    ARRAY_PUSH(&params->list, (struct routing_param){text_copy(node->key), value});
+    ARRAY_PUSH(&params->list, (struct routing_param){text_copy(node->key), value, node});
     return true;
 }
 
@@ -115,6 +125,18 @@ static bool read_params(const struct reading *reading, const struct key *key,
     return true;
 }
 
+static void write_params(const struct key *key, const void *value, FILE *out)
+{
+    const struct routing_params *params = value;
+    struct node map = {.type = NODE_MAP};
+
+    (void)key;
+    for (size_t i = 0; i < params->list.count; i++)
+        ARRAY_PUSH(&map.children, params->list.items[i].node);
+    node_write(&map, out);
+    free(map.children.items);
+}
+
 static void release_params(void *value)
 {
     struct routing_params *params = value;
@@ -125,7 +147,8 @@ static void release_params(void *value)
 }
 
 static const struct value_type params_type = {"names with numbers, times, sizes or rates",
-                                              .read = read_params, .release = release_params};
+                                              .read = read_params, .write = write_params,
+                                              .release = release_params};
 
 static bool check_flowlet_entries(const struct scenario *scenario, void *section,
                                   struct error *error)

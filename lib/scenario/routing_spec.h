@@ -8,12 +8,16 @@
 
 struct routing_param {
     char *name;
-    double value; /* a time in picoseconds, a size in bytes, a rate in bits a second */
+    double value;      /* a time in picoseconds, a size in bytes, a rate in bits a second */
+    struct node *node; /* as it was written, in the scenario's document */
 };
 
 struct routing_params {
     ARRAY(struct routing_param) list;
 };
+
+/* Whether every policy is given this parameter, so that `params` may not set it. */
+bool routing_param_is_reserved(const char *name);
 
 struct routing_spec {
     char *policy; /* a name in lower case, or a plugin's absolute path */

@@ -168,14 +168,6 @@ void training_derive_gradient_precision(const struct scenario *scenario, void *s
     training->gradient_precision = training->precision;
 }
 
-void training_derive_peak_flops(const struct scenario *scenario, void *section)
-{
-    struct training_spec *training = &((struct workload_spec *)section)->training;
-
-    (void)scenario;
-    training->peak_flops = training->flops;
-}
-
 /* The key's own place if it was written, and otherwise its map's. */
 static const struct node *place_of(const struct node *map, const char *name)
 {
@@ -246,7 +238,7 @@ bool training_finish(struct workload_spec *entry, const struct node *node, struc
 {
     struct training_spec *training = &entry->training;
 
-    if (training->flops > training->peak_flops)
+    if (training->peak_flops > 0 && training->flops > training->peak_flops)
         return BAD_NODE(place_of(node, "flops"), error, "is more than peak_flops");
     if (training->jitter > MAX_JITTER)
         return BAD_NODE(place_of(node, "jitter"), error, "is more than %.0f%%", 100 * MAX_JITTER);

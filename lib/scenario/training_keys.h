@@ -15,7 +15,6 @@ extern const struct value_type late_count_type; /* a count whose default needs t
 /* Each is given a struct workload_spec. */
 bool training_apply_preset(const struct scenario *scenario, void *section, struct error *error);
 void training_derive_gradient_precision(const struct scenario *scenario, void *section);
-void training_derive_peak_flops(const struct scenario *scenario, void *section);
 
 /* Fills in the rest of the shape, and checks all that does not depend on the fabric. */
 bool training_finish(struct workload_spec *entry, const struct node *node, struct error *error);

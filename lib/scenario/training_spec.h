@@ -62,7 +62,7 @@ struct training_spec {
     uint32_t precision; /* both are an enum precision */
     uint32_t gradient_precision;
     double flops;
-    double peak_flops;
+    double peak_flops;                   /* 0 when it is not known */
     uint32_t sizes[DIMENSION_COUNT];     /* that of DP is 0 if left out */
     uint32_t placement[DIMENSION_COUNT]; /* each an enum dimension, the innermost first */
     struct training_algorithms algorithms;

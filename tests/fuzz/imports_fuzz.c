@@ -107,12 +107,14 @@ static bool read_known_flows(const struct stage *stage, const char *path, struct
     struct routing_input input = {stage->scenario, stage->topology, .seed = 1};
     struct known_flows flows = {0};
     struct program_set programs;
-    bool is_good = known_flows_read(&flows, path, stage->topology, error) &&
+    struct warnings warnings = {0};
+    bool is_good = known_flows_read(&flows, path, stage->topology, &warnings, error) &&
                    routing_compute_for(&input, &flows, &programs, error);
 
     if (is_good)
         program_set_free(&programs);
     free(flows.list.items);
+    warnings_free(&warnings);
     return is_good;
 }
 

@@ -38,6 +38,8 @@ DEFINED_IN = {
     "A file of flows or hosts, or a SimAI or AICB workload": "csv.h CSV_MAX_BYTES",
     "Flows in a file, or drawn from one": "flows.h FLOWS_MAX",
     "Layers of a SimAI workload": "simai_playbook.c MAX_LAYERS",
+    "Rows of an AICB workload that has only its first stage, times its pipeline stages":
+        "aicb_pipeline.c MAX_TASKS",
     "A distribution of flow sizes": "distribution.c DISTRIBUTION_MAX_BYTES",
     "A topology file": "graph_file.c MAX_FILE_BYTES",
     "An earlier `result.json`": "result.c RESULT_MAX_BYTES",
@@ -68,6 +70,7 @@ LARGE = clos(512, 256, 2)
 TRAINING = {"kind": "training", "flops": "400TFLOPS", "model": "llama3-8b"}
 SIMAI_HEADER = ("HYBRID_TRANSFORMER_FWD_IN_BCKWD model_parallel_NPU_group: 1 ep: 1 pp: 1 vpp: 1 ga: 1 "
                 "all_gpus: 131072 checkpoints: 0 checkpoint_initiates: 0\n")
+AICB_HEADER = "comm_type,comm_group,comm_group_size,msg_size,stage,additional,_elapsed_time\n"
 SIMAI_LAYER = "a -1 1 NONE 0 1 NONE 0 1 ALLREDUCE 1048576 1\n"
 
 
@@ -172,6 +175,10 @@ class Limits(Case):
         self.check_run("Flows in", SMALL, {"kind": "file", "path": sizes, "duration": "1000s"})
         layers = self.write("w.txt", f"{SIMAI_HEADER}{limit('Layers') + 1}\n{SIMAI_LAYER}")
         self.check_run("Layers", LARGE, {"kind": "file", "path": str(layers)})
+        stages = 4096
+        rows = self.write("w.csv", f"{AICB_HEADER}all_reduce,pp_group,{stages},0,init,,\n" +
+                          "isend,pp_group,1,700,forward_step,send_next,\n" * (limit("Rows of") // stages + 1))
+        self.check_run("Rows of", clos(64, 64, 1), {"kind": "file", "path": str(rows)})
         self.check_run("A distribution", SMALL, {"kind": "poisson", "load": "1%", "path": self.file_past("A distribution")})
         self.check_run("A topology", {"topology": "file", "path": self.file_past("A topology")})
         self.check("An earlier", "run", self.scenario(SMALL, send(0, 1, 1)), "--baseline", self.file_past("An earlier"))

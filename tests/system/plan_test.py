@@ -61,6 +61,16 @@ class Counts(PlanCase):
         self.assertEqual(plan["assumed"], ["transceiver_usd", "port_w"])
         self.assertIn("Assumed, for 400G: $199 a transceiver, 18 W a switch port.", self.call(*arguments).stdout)
 
+    def test_cost_and_power_are_left_out_at_a_rate_without_prices(self):
+        arguments = cluster(10, 2, 16, "--rate", "800Gbps", "--port-price", 100)
+        plan, text = self.ask(*arguments), self.call(*arguments).stdout
+        self.assertEqual({design[key] for design in plan["designs"] for key in ("cost_usd", "power_w")}, {None})
+        self.assertEqual((list(plan["each"].values()), plan["assumed"]), ([100, None, None, None], []))
+        self.assertNotRegex(text, "kW|vs clos|a GPU|Assumed|nan")
+        self.assertRegex(text, "Cost is left out.*give --transceiver-price.\nPower .*--port-power and --transceiver-power")
+        clos = self.ask(*arguments, "--transceiver-price", 7)["designs"][0]
+        self.assertEqual((clos["cost_usd"], clos["power_w"]), (16 * 100 + 20 * 7, None))
+
     def test_a_part_of_a_domain_is_rounded_up_with_a_warning(self):
         self.assertIn("plans for 1,008", self.call(*cluster(1000, 72, 64)).stderr)
         self.assertEqual(self.ask(*cluster(1000, 72, 64))["gpus"], 14 * 72)
@@ -111,6 +121,10 @@ class Scenarios(PlanCase):
     def test_the_rates_reach_the_scenario(self):
         text = self.written("rail", 64, 8, 16, "--rate", "800G", "--scale-up", "900GB/s").read_text()
         self.assertRegex(text, r"link: \{rate: 800Gbps.*\n  scale_up: \{rate: 7200Gbps")
+
+    def test_a_domain_larger_than_a_server_needs_its_scale_up_rate(self):
+        self.assertIn("needs --scale-up", self.refusal(*cluster(18, 9, 32, "--scenario", "rail")))
+        self.assertIn("rate: 7200Gbps", self.written("rail", 18, 9, 32, "--scale-up", "900GB/s").read_text())
 
     def test_a_design_too_large_to_run_is_priced_but_not_written(self):
         self.assertEqual(self.designs(524288, 8, 128)["clos"]["switches"], 5 * 128**2 // 4)

@@ -66,12 +66,12 @@ class Plugins(switch_test.Switch):
         self.assertEqual(run["policy_counters"], {name: 4 * (value + 10) for name, value in zip(given, on_each_switch)})
         self.assertNotIn("routing.params", run.stderr)
 
-    def test_a_parameter_that_is_never_read_gets_a_warning(self):
-        run = self.one("run", self.crossing(), "--policy", self.compile(STICKY), "--set", "routing.params.hlod=1us")
-        self.assertIn("routing.params.hlod", run.stderr)
+    def test_a_parameter_that_is_never_read_is_refused(self):
+        said = self.refusal("run", self.crossing(), "--policy", self.compile(STICKY), "--set", "routing.params.hlod=1us")
+        self.assertRegex(said, 'routing.params.hlod: .*did you mean "hold"')
 
     def test_a_parameter_must_be_a_quantity(self):
-        for setting in "hold=soon", "hold=[1]", "flowlet_gap=1us":
+        for setting in "hold=soon", "hold=[1]", "hold=8Mb", "flowlet_gap=1us":
             self.assertIn("routing.params", self.refusal("run", self.crossing(), "--set", f"routing.params.{setting}"))
 
     def test_a_path_starts_from_where_it_was_written(self):

@@ -78,7 +78,7 @@ class Compute(Training):
 class Pipeline(Training):
     def test_the_bubble_is_that_of_1f1b(self):
         for stages, batches in (4, 8), (4, 2), (4, 1), (8, 8), (2, 300):
-            step = self.step(instant(stages), training(stages, pp=stages, global_batch=batches))
+            step = self.step(instant(stages), training(stages, pp=stages, global_batch=batches, peak_flops="100GFLOPS"))
             self.assertNear(step["step_us"], (batches + stages - 1) * 3 * FORWARD_US, 1e-4)
             self.assertNear(step["idle_us"], (stages - 1) * 3 * FORWARD_US, 1e-3)
             self.assertNear(step["mfu"], batches / (batches + stages - 1), 1e-4)
@@ -217,7 +217,8 @@ class InTheSwitches(Training):
 
 class Shortcut(Training):
     def test_a_shrunk_step_is_within_3_percent_of_the_full_one(self):
-        common = {"shape": {"hidden": 1024}, "sequence": 2048, "flops": "60TFLOPS", "global_batch": 8, "bucket": 1}
+        common = {"shape": {"hidden": 1024}, "sequence": 2048, "flops": "60TFLOPS", "peak_flops": "60TFLOPS",
+                  "global_batch": 8, "bucket": 1}
         for keys in {"tp": 2, "pp": 2}, {"ep": 4, "tp": 2, "zero": True, "layers": 2, "global_batch": 32, "shape": {"hidden": 1024, **EXPERTS, "expert_ffn": 512}}:
             full, shrunk = (self.run_of(domains(4, 2, link="100Gbps"), training(**{**common, **keys}, shrink=shrink), nic={})
                             for shrink in (1, 4))
@@ -266,7 +267,7 @@ class Reports(Training):
         self.assertNear(math.fsum(bar["spent_us"].get("compute", 0) for bar in bars), 3000 * 3 * FORWARD_US, 1e-6)
 
     def test_the_tables_show_the_step_and_the_dimensions_in_use(self):
-        text = self.call("run", self.scenario(instant(4), training(pp=4, global_batch=9))).stdout
+        text = self.call("run", self.scenario(instant(4), training(pp=4, global_batch=9, peak_flops="100GFLOPS"))).stdout
         self.assertRegex(text, r"pp4 +78\.5 ms +14,67\d +75\.0%")
         self.assertRegex(text, r"compute +exposed PP +idle")
 

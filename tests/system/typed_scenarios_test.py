@@ -181,7 +181,9 @@ class OtherFiles(Case):
         rows = [line.split(",") for line in (first.out / "hosts.csv").read_text().split()[1:]]
         typed = "Rack 4;;\r\n;;\r\nHOST;Note;IP address\r\n" + "".join(
             f"{host.replace('host', 'Host ')};a, b;\u00a0{address} \r\n;;\r\n" for address, host in reversed(rows))
-        self.assertEqual(outcome(replay("--hosts", self.write("hosts.csv", typed.encode("utf-16")))), outcome(first))
+        again = replay("--hosts", self.write("hosts.csv", typed.encode("utf-16")))
+        self.assertIn('the column "Note" is not read', again["warnings"].pop())
+        self.assertEqual(outcome(again), outcome(first))
 
 
 if __name__ == "__main__":

@@ -38,9 +38,9 @@ class Warnings(Case):
 
     def test_skipped_combinations_and_the_baseline_are_in_the_result(self):
         path = self.scenario(clos(1, 2, 0), send(0, 1, 1))
-        _, printed = self.kept("run", path, "--sweep", "nic.mtu=1024,7", "--seed", 9,
+        _, printed = self.kept("run", path, "--sweep", "fabric.hosts_per_leaf=2,1", "--seed", 9,
                                "--baseline", self.one("run", path).out)
-        self.assertIn("skipped nic.mtu=7", printed[0])
+        self.assertIn("skipped fabric.hosts_per_leaf=1", printed[0])
         self.assertIn("other seeds", printed[1])
 
 

@@ -7,6 +7,7 @@
 #include "lab/design.h"
 #include "live/lab/inputs.h"
 #include "rpc/tls.h"
+#include "run/policy_params.h"
 #include "run/run.h"
 
 #define SCENARIO_MAX_BYTES (16 << 20)
@@ -59,7 +60,8 @@ bool blueprint_load(struct blueprint *blueprint, const char *path, const struct 
         !run_check(blueprint->scenario, error))
         return false;
     blueprint->topology = lab_topology_build(blueprint->scenario, error);
-    if (!blueprint->topology)
+    if (!blueprint->topology ||
+        !policy_params_check_own(blueprint->scenario, blueprint->topology, error))
         return false;
     blueprint->layout = lab_layout_build(blueprint->scenario, blueprint->topology, error);
     if (blueprint->layout)

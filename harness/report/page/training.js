@@ -62,7 +62,8 @@ function trainingCards(job) {
   return [
     card({ title: `A step of ${job.name}`, caption: facts.filter(Boolean).join(" · "), wide: true },
       html("div", { class: "tiles" }, tile("Step", formatTime(job.step_us)), tile("Tokens a second", formatCount(job.tokens_per_s)),
-        tile("MFU", formatShare(job.mfu)), tile("Time across domains", formatShare(job.cross_domain.time_share)),
+        job.mfu === null ? tile("MFU (needs peak_flops)", "–") : tile("MFU", formatShare(job.mfu)),
+        tile("Time across domains", formatShare(job.cross_domain.time_share)),
         tile("Bytes across domains", formatShare(job.cross_domain.byte_share))),
       table([["mean over the GPUs", ([name]) => name], ["time", ([, us]) => formatTime(us)],
         ["of the step", ([, us]) => formatShare(us / job.step_us)], ["sent by all", ([, , bytes]) => (bytes ? formatBytes(bytes) : "–")]], parts)),

@@ -160,7 +160,10 @@ static bool find_size_unit(struct table *table, const struct csv_reader *reader,
     const char *heading = csv_heading(reader, BYTES);
 
     table->size_unit = strpbrk(name, "KMG") ? strpbrk(name, "KMG") : "";
-    if (!*table->size_unit || !strstr(heading, (char[]){*table->size_unit, 'b', '\0'}))
+
+    const char *written = *table->size_unit ? strcasestr(heading, table->size_unit) : NULL;
+
+    if (!written || !unit_means_bits(written, strlen(table->size_unit)))
         return true;
     return BAD_INPUT(error, "\"%.60s\" may mean bits; write %s for bytes", heading,
                      table->size_unit);

@@ -103,10 +103,8 @@ static const char *unit_in_header(const struct words *words)
             for (const char *const *name = units[unit]; *name; name++) {
                 const char *at = find_alone(words->items[i], *name);
 
-                if (at) /* "Mb" is megabits, as in parse_size() */
-                    return strlen(*name) == 2 && isupper((unsigned char)at[0]) && at[1] == 'b'
-                               ? "bits"
-                               : units[unit][0];
+                if (at)
+                    return unit_means_bits(at, strlen(*name)) ? "bits" : units[unit][0];
             }
     return "";
 }

@@ -92,13 +92,15 @@ static double add_step_times(json_t *report, const struct tally *tally)
 
     double step_us = full_us(tally, time_max(end_ps - plan->start_ps, 1)) / plan->steps;
     double steps_per_s = 1e6 / step_us;
+    double peak_flops = plan->spec.peak_flops * plan->rank_count;
 
     json_object_update_new(
         report,
-        json_pack("{sf sf sf sf sf}", "step_us", step_us, "shortest_step_us",
+        json_pack("{sf sf sf sf so}", "step_us", step_us, "shortest_step_us",
                   full_us(tally, shortest_ps), "longest_step_us", full_us(tally, longest_ps),
                   "tokens_per_s", step_tokens(plan) * steps_per_s, "mfu",
-                  step_flops(plan) * steps_per_s / (plan->spec.peak_flops * plan->rank_count)));
+                  peak_flops > 0 ? json_real(step_flops(plan) * steps_per_s / peak_flops)
+                                 : json_null()));
     return step_us;
 }
 

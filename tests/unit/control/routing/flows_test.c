@@ -9,13 +9,17 @@ static void a_spreadsheets_file_reads_as_a_clean_one(void **state)
     (void)state;
     struct routed_fabric fabric = routed_fabric_from(SMALL_CLOS);
     char *path =
-        fabric_file_with("\xef\xbb\xbfPinned flows;;;\r\n;;;\r\nVia;Source Port;DST;Src\r\n"
-                         "Spine1;49 152;HOST2;1\r\n;;;\r\n");
+        fabric_file_with("\xef\xbb\xbfPinned flows;;;\r\n;;;\r\nVia;Source Port;DST;Src;Wav\r\n"
+                         "Spine1;49 152;HOST2;1;2\r\n;;;\r\n");
     struct known_flows flows = {0};
+    struct warnings warnings = {0};
     struct error error;
 
-    if (!known_flows_read(&flows, path, fabric.topology, &error))
+    if (!known_flows_read(&flows, path, fabric.topology, &warnings, &error))
         fail_msg("%s", error.message);
+    assert_int_equal(warnings.lines.count, 1);
+    assert_non_null(strstr(warnings.lines.items[0], "the column \"Wav\" is not read"));
+    warnings_free(&warnings);
     assert_int_equal(flows.list.count, 1);
     assert_int_equal(flows.list.items[0].source, 1);
     assert_int_equal(flows.list.items[0].destination, 2);

@@ -68,7 +68,11 @@ static void sizes_are_decimal_or_binary_as_their_unit_says(void **state)
                                    {"1.000", "thousands"},
 
                                    {"1,500MB", "comma"},
-                                   {"4Mb", "unit"},
+                                   {"4Mb", "bits"},
+                                   {"8Mib", "bits"},
+                                   {"8 GIb", "bits"},
+                                   {"8b", "bits"},
+                                   {"8Mbit", "unit"},
                                    {"4us", "unit"},
                                    {"4 09", "unit"},
                                    {"99999999999999999999GiB", "too large"},
