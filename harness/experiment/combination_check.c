@@ -5,11 +5,23 @@
 #include "run/policy_params.h"
 #include "scenario/keys.h"
 
+/* A parameter's value says nothing of a run whose policy does not read it. */
+static bool uses_key(const struct combination *combination, const char *key)
+{
+    const char *name = strrchr(key, '.');
+    char *path = text_format("routing.params%s", name ? name : "");
+    bool is_param = name && scenario_keys_match(key, path);
+
+    free(path);
+    return !is_param || policy_params_has(&combination->params_read, name + 1);
+}
+
 static bool value_runs(const struct combinations *combinations, const struct run_options *options,
                        size_t sweep, const char *value)
 {
     for (size_t i = 0; i < combinations->valid.count; i++)
-        if (swept_value(options, sweep, combinations->valid.items[i].place.values) == value)
+        if (swept_value(options, sweep, combinations->valid.items[i].place.values) == value &&
+            uses_key(&combinations->valid.items[i], options->sweeps.items[sweep].key))
             return true;
     return false;
 }
@@ -67,5 +79,5 @@ static bool check_params(const struct combinations *combinations, struct error *
 bool combinations_check(const struct combinations *combinations, const struct run_options *options,
                         struct error *error)
 {
-    return check_swept_values(combinations, options, error) && check_params(combinations, error);
+    return check_params(combinations, error) && check_swept_values(combinations, options, error);
 }

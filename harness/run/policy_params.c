@@ -6,7 +6,7 @@
 #include "run/setup.h"
 #include "scenario/document.h"
 
-static bool is_listed(const struct warnings *names, const char *name)
+bool policy_params_has(const struct warnings *names, const char *name)
 {
     for (size_t i = 0; i < names->lines.count; i++)
         if (strcmp(names->lines.items[i], name) == 0)
@@ -43,7 +43,7 @@ bool policy_params_check(const struct scenario *scenario, const struct warnings 
     const struct routing_params *params = &scenario->routing.params;
 
     for (size_t i = 0; i < params->list.count; i++)
-        if (!is_listed(names, params->list.items[i].name))
+        if (!policy_params_has(names, params->list.items[i].name))
             return refuse_unread(&params->list.items[i], names, error);
     return true;
 }
@@ -69,7 +69,7 @@ bool policy_params_write_scenario(const struct scenario *scenario, const struct 
 
     trimmed.routing.params = (struct routing_params){0};
     for (size_t i = 0; i < params->list.count; i++)
-        if (is_listed(&names, params->list.items[i].name))
+        if (policy_params_has(&names, params->list.items[i].name))
             ARRAY_PUSH(&trimmed.routing.params.list, params->list.items[i]);
     if (good)
         scenario_write(&trimmed, out);

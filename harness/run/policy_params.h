@@ -10,6 +10,7 @@
 /* Adds the names that the scenario's policy reads to `names`, unless the scenario sets none. */
 bool policy_params_collect(const struct scenario *scenario, const struct topology *topology,
                            struct warnings *names, struct error *error);
+bool policy_params_has(const struct warnings *names, const char *name);
 /* Refuses a parameter that is not among `names`, and suggests the nearest. */
 bool policy_params_check(const struct scenario *scenario, const struct warnings *names,
                          struct error *error);
