@@ -33,12 +33,24 @@ static bool route_fabric(const struct controller_options *options, const struct 
     return is_routed;
 }
 
+static bool suits_modelled_links(const struct scenario *scenario, struct warnings *warnings,
+                                 struct error *error)
+{
+    struct warnings left_aside = {0};
+    bool suits = scenario_suits_run(scenario, &left_aside, error);
+
+    for (size_t i = 0; i < left_aside.lines.count; i++)
+        warnings_add(warnings, "without --lab, %s", left_aside.lines.items[i]);
+    warnings_free(&left_aside);
+    return suits;
+}
+
 bool controller_compute(const struct controller_options *options, struct program_set *programs,
                         struct warnings *warnings, struct error *error)
 {
     struct scenario *scenario = scenario_load(options->scenario_path, options->settings.items,
                                               options->settings.count, error);
-    struct topology *topology = scenario && scenario_suits_run(scenario, warnings, error)
+    struct topology *topology = scenario && suits_modelled_links(scenario, warnings, error)
                                     ? topology_build(scenario, error)
                                     : NULL;
     bool is_routed =

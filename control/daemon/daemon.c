@@ -34,7 +34,7 @@ static bool compute(const struct daemon *daemon, struct program_set *programs, s
     bool is_computed = controller_compute(daemon->options, programs, &warnings, error);
 
     for (size_t i = 0; i < warnings.lines.count; i++)
-        say(daemon, "without --lab, ", warnings.lines.items[i]);
+        say(daemon, "warning: ", warnings.lines.items[i]);
     warnings_free(&warnings);
     return is_computed;
 }
