@@ -67,7 +67,7 @@ static int show_and_run(const struct act *act, int count, char *const *words)
         if (i == 0)
             fputs(words[i], stdout);
         else
-            command_print_word(words[i]);
+            command_print_word(words[i], stdout);
     }
     putchar('\n');
     fflush(stdout);

@@ -121,7 +121,7 @@ int init_command(int argc, char **argv)
     if (!create(path, &error))
         return command_fail(&error);
     printf("Wrote %s. Next: railfab run %s", path, *path == '-' ? "./" : "");
-    command_print_word(path);
+    command_print_word(path, stdout);
     puts(" --policy ecmp,flowlet");
     return EXIT_SUCCESS;
 }

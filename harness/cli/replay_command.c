@@ -234,7 +234,9 @@ static int replay(const struct replay_arguments *arguments, const struct recordi
 
 int replay_command(int argc, char **argv)
 {
+    struct invocation typed = invocation_read("railfab replay", &replay_argp, argc, argv);
     struct replay_arguments arguments = {
+        .experiment.invocation = &typed,
         .experiment.replay = {.multiplier = 1, .loops = 1, .gaps = 1, .copies = 1, .dscp = -1},
     };
     struct recording *recording = NULL;
@@ -254,6 +256,7 @@ int replay_command(int argc, char **argv)
         recording_free(recording);
     fabric_files_free(&arguments.experiment.fabrics);
     warnings_free(&arguments.experiment.warnings);
+    invocation_free(&typed);
     run_options_free(&arguments.options);
     return status;
 }

@@ -60,6 +60,7 @@ static bool suits_ranks(const struct run_arguments *arguments, const struct rank
 static int run_as(struct ranks *ranks, struct bytes *errand, int argc, char **argv)
 {
     struct run_arguments arguments = {0};
+    struct invocation typed = invocation_read("railfab run", &run_argp, argc, argv);
     struct error error;
     int status = 0;
 
@@ -71,6 +72,7 @@ static int run_as(struct ranks *ranks, struct bytes *errand, int argc, char **ar
                      ? scenario_read_text(arguments.scenario, &error)
                      : NULL;
     struct experiment experiment = {.options = &arguments.options,
+                                    .invocation = &typed,
                                     .scenario_name = arguments.scenario,
                                     .scenario_text = text,
                                     .ranks = ranks};
@@ -87,6 +89,7 @@ static int run_as(struct ranks *ranks, struct bytes *errand, int argc, char **ar
     free(text);
     fabric_files_free(&experiment.fabrics);
     warnings_free(&experiment.warnings);
+    invocation_free(&typed);
     run_options_free(&arguments.options);
     return status;
 }

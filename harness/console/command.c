@@ -79,21 +79,22 @@ size_t command_warn(const struct warnings *warnings, size_t first)
     return warnings->lines.count;
 }
 
-void command_print_word(const char *word)
+void command_print_word(const char *word, FILE *out)
 {
-    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./,+-";
+    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./,+-=";
 
-    if (*word && !word[strspn(word, plain)]) {
-        fputs(word, stdout);
+    /* A shell may expand a word that starts with an equals sign. */
+    if (*word && *word != '=' && !word[strspn(word, plain)]) {
+        fputs(word, out);
         return;
     }
-    putchar('\'');
+    fputc('\'', out);
     for (; *word; word++)
         if (*word == '\'')
-            fputs("'\\''", stdout);
+            fputs("'\\''", out);
         else
-            putchar(*word);
-    putchar('\'');
+            fputc(*word, out);
+    fputc('\'', out);
 }
 
 void command_print_json(json_t *document)

@@ -48,4 +48,4 @@ struct scenario_options {
 extern const struct argp scenario_options_argp;
 
 /* Prints one word of a command line, so that a shell would take it as it is. */
-void command_print_word(const char *word);
+void command_print_word(const char *word, FILE *out);

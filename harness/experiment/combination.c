@@ -104,8 +104,9 @@ static struct scenario *parse_scenario(const struct experiment *experiment, size
                                     count, error);
 }
 
-struct scenario *combination_load(const struct experiment *experiment,
-                                  struct combination_place place, struct error *error)
+struct scenario *combination_load_with(const struct experiment *experiment,
+                                       struct combination_place place, const struct setting *more,
+                                       size_t more_count, struct error *error)
 {
     const struct run_options *options = experiment->options;
     const char *policy = policy_at(options, place);
@@ -118,12 +119,20 @@ struct scenario *combination_load(const struct experiment *experiment,
                                                swept_value(options, i, place.values)});
     if (policy)
         ARRAY_PUSH(&settings, (struct setting){"--policy", "routing.policy", policy});
+    for (size_t i = 0; i < more_count; i++)
+        ARRAY_PUSH(&settings, more[i]);
 
     struct scenario *scenario =
         parse_scenario(experiment, place.fabric, settings.items, settings.count, error);
 
     free(settings.items);
     return scenario;
+}
+
+struct scenario *combination_load(const struct experiment *experiment,
+                                  struct combination_place place, struct error *error)
+{
+    return combination_load_with(experiment, place, NULL, 0, error);
 }
 
 /* Numbers and booleans are themselves in a result; all else is the text that was typed. */
@@ -169,6 +178,16 @@ const struct combination *combinations_find(const struct combinations *combinati
         if (combinations->valid.items[i].place.values == values)
             return &combinations->valid.items[i];
     return NULL;
+}
+
+const struct combination *combinations_of_entry(const struct combinations *combinations,
+                                                const json_t *entry)
+{
+    const struct combination *combination = combinations->valid.items;
+
+    while (!same_combination(combination->identity, entry))
+        combination++;
+    return combination;
 }
 
 /* All policies and fabrics share the placement of their swept values. */

@@ -43,6 +43,10 @@ const char *swept_value(const struct run_options *options, size_t which, size_t 
 /* Its scenario, read but not checked against its fabric. */
 struct scenario *combination_load(const struct experiment *experiment,
                                   struct combination_place place, struct error *error);
+/* The same, with more settings on top of its own. */
+struct scenario *combination_load_with(const struct experiment *experiment,
+                                       struct combination_place place, const struct setting *more,
+                                       size_t more_count, struct error *error);
 /*
  * Invalid combinations of a sweep are skipped with a warning, unless that leaves a policy or a
  * fabric none. `warnings` also gets those of the valid ones.
@@ -51,4 +55,7 @@ bool combinations_build(struct combinations *combinations, const struct experime
                         struct warnings *warnings, struct error *error);
 /* The first that has these swept values, or NULL. */
 const struct combination *combinations_find(const struct combinations *combinations, size_t values);
+/* The one that a run or an entry of the summary belongs to. */
+const struct combination *combinations_of_entry(const struct combinations *combinations,
+                                                const json_t *entry);
 void combinations_free(struct combinations *combinations);

@@ -8,19 +8,53 @@
 #include "experiment/fingerprint.h"
 #include "experiment/lookout.h"
 #include "experiment/replay_placement.h"
+#include "experiment/stage.h"
+#include "experiment/suggestion.h"
 #include "report/baseline.h"
 #include "report/result.h"
 #include "report/text_report.h"
+#include "run/work.h"
 
-static bool load_baseline(const struct sweep *sweep, json_t **baseline, struct error *error)
+/* Flows that are drawn from a distribution follow the seed, so this sets up the baseline's own. */
+static bool check_against_baseline(const struct experiment *experiment,
+                                   const struct combination *combination, const json_t *baseline,
+                                   struct error *error)
 {
-    if (!sweep->experiment->options->baseline)
+    const json_t *earlier =
+        baseline_find_run(baseline, combination->identity, experiment->options->first_seed,
+                          experiment->options->seeds, error);
+    struct stage stage = {0};
+    bool is_same = earlier && stage_build(&stage, experiment, combination, error);
+
+    if (is_same) {
+        struct run_request request =
+            stage_request(&stage, experiment, json_count_in(earlier, "seed"));
+        struct run_setup setup;
+        json_t *work = setup_build(&setup, &request, error) ? work_describe(&setup) : NULL;
+
+        is_same = work && baseline_check_work(earlier, work, error);
+        json_decref(work);
+        setup_free(&setup);
+    }
+    stage_free(&stage);
+    return is_same;
+}
+
+static bool load_baseline(struct sweep *sweep, json_t **baseline, struct error *error)
+{
+    const struct experiment *experiment = sweep->experiment;
+
+    if (!experiment->options->baseline)
         return true;
-    *baseline = baseline_load(sweep->experiment->options->baseline, error);
-    for (size_t i = 0; *baseline && i < sweep->combinations.valid.count; i++)
-        if (!baseline_covers(*baseline, sweep->combinations.valid.items[i].identity, error))
+    *baseline = baseline_load(experiment->options->baseline, error);
+    if (!*baseline)
+        return false;
+    baseline_check_version(*baseline, &sweep->warnings);
+    for (size_t i = 0; i < sweep->combinations.valid.count; i++)
+        if (!check_against_baseline(experiment, &sweep->combinations.valid.items[i], *baseline,
+                                    error))
             return false;
-    return *baseline != NULL;
+    return true;
 }
 
 static bool prepare(struct sweep *sweep, json_t **baseline, struct error *error)
@@ -56,12 +90,12 @@ static int report(struct sweep *sweep, const json_t *baseline, bool interrupted)
 {
     const struct run_options *options = sweep->experiment->options;
     json_t *result = result_new(interrupted ? sweep_ended_runs(sweep) : json_incref(sweep->runs));
-    bool regressed =
-        baseline && baseline_compare(result, baseline, options->tolerance, &sweep->warnings);
+    bool regressed = baseline && baseline_compare(result, baseline, options->tolerance);
     bool completed = all_completed(json_object_get(result, "runs"));
     enum sweep_outcome outcome = completed && !regressed ? SWEEP_PASSED : SWEEP_FAILED;
     struct error error;
 
+    suggestions_add(result, sweep->experiment, &sweep->combinations);
     result_note_planned_runs(result, sweep_planned_runs(sweep));
     if (sweep->experiment->recording)
         replay_placement_report(result, &sweep->combinations);

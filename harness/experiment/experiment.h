@@ -1,11 +1,13 @@
 /* What `run` and `replay` both do: check every combination, run each, and report. */
 #pragma once
 
+#include "console/invocation.h"
 #include "experiment/fabric_files.h"
 #include "workload/recording.h"
 
 struct experiment {
     const struct run_options *options;
+    const struct invocation *invocation;
     const char *scenario_name; /* its path, if it has one */
     /* With `fabrics`, it gives only the work; a replay then has none, and the name is a title. */
     const char *scenario_text;

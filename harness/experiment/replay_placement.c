@@ -207,10 +207,8 @@ void replay_placement_report(json_t *result, const struct combinations *combinat
 {
     for (size_t i = 0; i < result_series_count(result); i++) {
         json_t *summary = result_series(result, i).summary;
-        const struct combination *combination = combinations->valid.items;
+        const struct combination *combination = combinations_of_entry(combinations, summary);
 
-        while (!same_combination(combination->identity, summary))
-            combination++;
         json_object_set_new(summary, "placement", describe(&combination->placement));
     }
 }

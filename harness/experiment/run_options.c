@@ -5,6 +5,7 @@
 #include "base/numerals.h"
 
 #define DEFAULT_TOLERANCE 0.03
+#define COMPARISON_SEEDS 5
 #define MAX_SEEDS 10000
 #define MAX_THREADS 64
 #define MAX_SLOWDOWN 1e9
@@ -30,7 +31,8 @@ static const struct argp_option option_list[] = {
      "Run on this scenario's fabric and settings; repeat it to compare several", 0},
     {"policy", OPTION_POLICY, "A,B", 0, "Run under each of these routing policies", 0},
     {"sweep", OPTION_SWEEP, "KEY=A,B", 0, "Run with each value of a key; may be repeated", 0},
-    {"seeds", OPTION_SEEDS, "N", 0, "Run each combination with N seeds (1)", 0},
+    {"seeds", OPTION_SEEDS, "N", 0,
+     "Run each combination with N seeds (5, or 1 if there is one combination)", 0},
     {"seed", OPTION_SEED, "N", 0, "The first seed (1)", 0},
     {"baseline", OPTION_BASELINE, "RESULT", 0, "Exit 3 if slower than this earlier result", 0},
     {"tolerance", OPTION_TOLERANCE, "X%", 0, "How much slower is still allowed (3%)", 0},
@@ -169,14 +171,19 @@ static void check_options(const struct argp_state *state, const struct run_optio
     check_combinations(state, options);
 }
 
+static bool is_comparison(const struct run_options *options)
+{
+    return options->policies.words.count > 1 || run_options_fabric_count(options) > 1 ||
+           run_options_sweep_count(options) > 1;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct run_options *options = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        *options =
-            (struct run_options){.first_seed = 1, .seeds = 1, .tolerance = DEFAULT_TOLERANCE};
+        *options = (struct run_options){.first_seed = 1, .tolerance = DEFAULT_TOLERANCE};
         state->child_inputs[0] = &options->scenario;
         break;
     case OPTION_FABRIC:
@@ -221,6 +228,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_END:
         check_options(state, options);
+        if (options->seeds == 0)
+            options->seeds = is_comparison(options) ? COMPARISON_SEEDS : 1;
         break;
     default:
         return ARGP_ERR_UNKNOWN;

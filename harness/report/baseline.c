@@ -1,8 +1,11 @@
 #include "report/baseline.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "report/result.h"
+#include "report/same_work.h"
 
 /* A time changes by less than this on its way through a file. */
 #define ROUNDING 1e-12
@@ -52,58 +55,100 @@ static bool find_earlier(const json_t *baseline, const json_t *combination, stru
     return false;
 }
 
-bool baseline_covers(const json_t *baseline, const json_t *combination, struct error *error)
+void baseline_check_version(const json_t *baseline, struct warnings *warnings)
+{
+    const char *version = result_text(baseline, "version");
+
+    if (strcmp(version, RAILFAB_VERSION) != 0)
+        warnings_add(warnings,
+                     "the baseline is of railfab version %s and this is %s, so a change may come "
+                     "from the model or its defaults",
+                     *version ? version : "unknown", RAILFAB_VERSION);
+    if (!result_field(baseline, "runs.0.work"))
+        warnings_add(warnings,
+                     "the baseline is of an earlier version (%s) that did not list its work, so "
+                     "only the amounts in its figures are checked to be the same",
+                     *version ? version : "unknown");
+}
+
+const json_t *baseline_find_run(const json_t *baseline, const json_t *combination,
+                                uint64_t first_seed, uint32_t seeds, struct error *error)
 {
     struct series earlier;
 
-    if (find_earlier(baseline, combination, &earlier))
-        return true;
+    if (!find_earlier(baseline, combination, &earlier)) {
+        char *label = combination_label(combination);
 
-    char *label = combination_label(combination);
-
-    error_set(error, ERROR_BAD_INPUT, "--baseline has no completed run of %s to compare with",
-              label);
-    free(label);
-    return false;
-}
-
-static void warn_if_unlike(const struct series *series, const struct series *earlier,
-                           struct warnings *warnings)
-{
-    double bytes = result_number(series_run(series, 0), "workloads.0.bytes");
-    double earlier_bytes = result_number(series_run(earlier, 0), "workloads.0.bytes");
-    bool background = json_is_true(result_field(series_run(series, 0), "workloads.0.background"));
-
-    if (bytes != earlier_bytes && !background)
-        warnings_add(warnings, "the baseline's workload moved %.0f bytes, and this one %.0f",
-                     earlier_bytes, bytes);
-}
-
-/* Like with like: on the seeds that both have, or on the means if they share none. */
-static bool compare(const struct series *series, const struct series *earlier, double tolerance,
-                    struct warnings *warnings)
-{
-    struct pairing pairing = series_pair(series, earlier);
-    double earlier_us = pairing.reference.mean;
-    double change_us = pairing.differences.mean;
-
-    if (earlier_us <= 0) {
-        earlier_us = result_number(earlier->summary, "completion_us.mean");
-        change_us = result_number(series->summary, "completion_us.mean") - earlier_us;
-        warnings_add(warnings, "the baseline used other seeds, so part of any change is chance");
+        error_set(error, ERROR_BAD_INPUT, "--baseline has no completed run of %s to compare with",
+                  label);
+        free(label);
+        return NULL;
     }
+    for (size_t i = 0; i < earlier.count; i++) {
+        const json_t *run = series_run(&earlier, i);
+        uint64_t seed = json_count_in(run, "seed");
 
-    bool regressed = change_us / earlier_us > tolerance + ROUNDING;
+        if (run_is_completed(run) && seed >= first_seed && seed < first_seed + seeds)
+            return run;
+    }
+    error_set(error, ERROR_BAD_INPUT,
+              "--baseline shares no seed with this run, so a change could be chance; it was made "
+              "with --seed %.0f --seeds %zu",
+              result_number(series_run(&earlier, 0), "seed"), earlier.count);
+    return NULL;
+}
 
-    json_object_set_new(series->summary, "versus_baseline",
-                        json_pack("{sf sf sf sb}", "baseline_us", earlier_us, "slower_by",
-                                  change_us / earlier_us, "tolerance", tolerance, "regressed",
-                                  regressed));
+bool baseline_check_work(const json_t *earlier_run, const json_t *work, struct error *error)
+{
+    json_t *listed = json_object_get(earlier_run, "work");
+    json_t *earlier = listed ? json_incref(listed) : work_infer(earlier_run);
+    char *difference = work_difference(work, earlier, !listed);
+    bool is_same = !difference;
+
+    if (difference)
+        error_set(error, ERROR_BAD_INPUT,
+                  "--baseline is of other work, so the times cannot be compared: %s in the "
+                  "baseline",
+                  difference);
+    free(difference);
+    json_decref(earlier);
+    return is_same;
+}
+
+/* On the seeds that both completed. A replay that loses more frames is worse, however short. */
+static bool compare(const struct series *series, const struct series *earlier, double tolerance)
+{
+    struct sample earlier_us = {0};
+    struct sample change_us = {0};
+    double more_lost = 0;
+
+    for (size_t i = 0; i < series->count; i++) {
+        const json_t *run = series_run(series, i);
+        size_t index = series_find_seed(earlier, json_count_in(run, "seed"));
+        const json_t *twin = index < earlier->count ? series_run(earlier, index) : NULL;
+
+        if (!run_is_completed(run) || !run_is_completed(twin))
+            continue;
+        sample_add(&earlier_us, result_number(twin, "completion_us"));
+        sample_add(&change_us,
+                   result_number(run, "completion_us") - result_number(twin, "completion_us"));
+        more_lost += run_lost_frames(run) - run_lost_frames(twin);
+    }
+    if (earlier_us.mean <= 0)
+        return false;
+
+    double slower_by = change_us.mean / earlier_us.mean;
+    bool regressed = slower_by > tolerance + ROUNDING || more_lost > 0;
+    json_t *versus = json_pack("{sf sf sf sb}", "baseline_us", earlier_us.mean, "slower_by",
+                               slower_by, "tolerance", tolerance, "regressed", regressed);
+
+    if (more_lost > 0)
+        json_set_count(versus, "more_frames_lost", (uint64_t)more_lost);
+    json_object_set_new(series->summary, "versus_baseline", versus);
     return regressed;
 }
 
-bool baseline_compare(json_t *result, const json_t *baseline, double tolerance,
-                      struct warnings *warnings)
+bool baseline_compare(json_t *result, const json_t *baseline, double tolerance)
 {
     bool regressed = false;
 
@@ -111,11 +156,8 @@ bool baseline_compare(json_t *result, const json_t *baseline, double tolerance,
         struct series series = result_series(result, i);
         struct series earlier;
 
-        if (result_number(series.summary, "completed") == 0 ||
-            !find_earlier(baseline, series.summary, &earlier))
-            continue;
-        warn_if_unlike(&series, &earlier, warnings);
-        regressed |= compare(&series, &earlier, tolerance, warnings);
+        if (find_earlier(baseline, series.summary, &earlier))
+            regressed |= compare(&series, &earlier, tolerance);
     }
     return regressed;
 }

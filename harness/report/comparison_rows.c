@@ -1,8 +1,8 @@
 /* The table that says which combination is fastest, and how sure that is. */
 #include <math.h>
-#include <string.h>
 
 #include "report/rows.h"
+#include "report/verdict.h"
 
 /* Below this a change is printed as none, rather than as "-0.0%". */
 #define SMALLEST_SHARE 1e-9
@@ -41,32 +41,45 @@ static void add_baseline(struct table *table, const json_t *summary)
         table_colour(table, "red");
 }
 
-static void add_verdict(struct table *table, const char *heading, const struct series *series)
+struct verdict_cell verdict_cell(const json_t *result, const json_t *summary)
 {
-    const char *verdict = result_text(series->summary, "versus_fastest.verdict");
-    const char *status = result_text(series->summary, "status");
-    size_t unfinished = series->count - (size_t)result_number(series->summary, "completed");
+    const char *verdict = result_text(summary, "versus_fastest.verdict");
+    const char *status = result_text(summary, "status");
+    size_t seeds = (size_t)result_number(summary, "seeds");
+    size_t unfinished = seeds - (size_t)result_number(summary, "completed");
+    struct verdict_cell cell = {0};
 
     if (unfinished) {
-        if (series->count > 1)
-            table_text(table, heading, "%s (%zu of %zu)", status, unfinished, series->count);
-        else
-            table_text(table, heading, "%s", status);
-        table_colour(table, "red");
-    } else if (!*verdict || strcmp(verdict, "fastest") == 0 || strcmp(verdict, "tie") == 0) {
-        table_text(table, heading, "%s", *verdict ? verdict : status);
-        table_colour(table, "green");
+        snprintf(cell.text, sizeof(cell.text), seeds > 1 ? "%s (%zu of %zu)" : "%s", status,
+                 unfinished, seeds);
+        cell.colour = "red";
+    } else if (verdict_has_cause(summary, CAUSE_LOST_FRAMES)) {
+        cell = (struct verdict_cell){"lost frames", "red"};
+    } else if (!*verdict) {
+        snprintf(cell.text, sizeof(cell.text), "%s",
+                 result_series_count(result) > 1 ? "unranked" : status);
+    } else if (verdict_is(summary, "fastest") || verdict_is(summary, "tie")) {
+        snprintf(cell.text, sizeof(cell.text), "%s", verdict);
+        cell.colour = verdict_is(summary, "fastest") ? "green" : NULL;
     } else {
-        table_text(table, heading, "%s%s",
-                   change_of(result_number(series->summary, "versus_fastest.slower_by")).text,
-                   strcmp(verdict, "noise") == 0 ? " (within noise)" : "");
+        snprintf(cell.text, sizeof(cell.text), "%s%s%s",
+                 change_of(result_number(summary, "versus_fastest.slower_by")).text,
+                 verdict_is(summary, "noise") ? " (within noise)" : "",
+                 verdict_is(summary, "untested") ? " (untested)" : "");
     }
+    return cell;
+}
+
+const char *verdict_heading(const json_t *result)
+{
+    return result_any_has(result, "summary", "versus_fastest") ? "vs fastest" : "status";
 }
 
 void add_comparison_row(struct table *table, const json_t *result, const struct series *series)
 {
     const json_t *summary = series->summary;
     double tail_us = result_number(summary, "message_p99_us.mean");
+    struct verdict_cell verdict = verdict_cell(result, summary);
 
     row_start(table, series);
     add_time(table, result, series);
@@ -78,7 +91,7 @@ void add_comparison_row(struct table *table, const json_t *result, const struct 
     table_figure(table, "vs ideal", "%s", cell_ratio(result_number(summary, "over_ideal"), 1).text);
     if (result_any_has(result, "summary", "versus_baseline"))
         add_baseline(table, summary);
-    add_verdict(table,
-                result_any_has(result, "summary", "versus_fastest") ? "vs fastest" : "status",
-                series);
+    table_text(table, verdict_heading(result), "%s", verdict.text);
+    if (verdict.colour)
+        table_colour(table, verdict.colour);
 }

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "report/notes.h"
 #include "report/page/files.h"
-#include "report/result.h"
+#include "report/rows.h"
 
 /* What the data may take; the page's own files are a small part of the rest. */
 #define DATA_BYTES 4500000
@@ -72,7 +72,7 @@ void html_report_take_picture(struct html_report *report, const json_t *runs)
     drop_details_past(report, DATA_BYTES);
 }
 
-static json_t *combination_json(const struct series *series, size_t max_times)
+static json_t *combination_json(const json_t *result, const struct series *series)
 {
     static const char *const averaged[] = {
         "packets.dropped",    "packets.reordered",   "packets.retransmitted", "pause_frames",
@@ -81,6 +81,8 @@ static json_t *combination_json(const struct series *series, size_t max_times)
     json_t *entry = memory_checked(json_copy(series->summary));
     json_t *times = json_array();
     json_t *means = json_object();
+    size_t max_times = MAX_TIMES / result_series_count(result);
+    struct verdict_cell verdict = verdict_cell(result, series->summary);
 
     for (size_t i = 0; i < series->count && i < max_times; i++)
         if (run_is_completed(series_run(series, i)))
@@ -90,6 +92,11 @@ static json_t *combination_json(const struct series *series, size_t max_times)
     json_object_del(entry, "placement"); /* a note gives it */
     json_object_set_new(entry, "times_us", times);
     json_object_set_new(entry, "means", means);
+    json_object_set_new(entry, "verdict",
+                        json_pack("{ss ss?}", "text", verdict.text, "colour", verdict.colour));
+    /* The notes give each cause once, and a command may name thousands of captures. */
+    json_object_del(entry, "unranked");
+    json_object_del(entry, "suggested_command");
     return entry;
 }
 
@@ -115,16 +122,17 @@ static json_t *overview_json(const json_t *result, const char *title)
     for (size_t i = 0; i < result_series_count(result); i++) {
         struct series series = result_series(result, i);
 
-        json_array_append_new(combinations,
-                              combination_json(&series, MAX_TIMES / result_series_count(result)));
+        json_array_append_new(combinations, combination_json(result, &series));
     }
     notes_collect(result, &notes);
     for (size_t i = 0; i < notes.lines.count; i++)
         json_array_append_new(sentences, json_string(notes.lines.items[i]));
     warnings_free(&notes);
-    return json_pack("{so ss ss so so so}", "title", json_any_text(title), "version",
-                     RAILFAB_VERSION, "clock", result_text(result, "runs.0.clock"), "combinations",
-                     combinations, "notes", sentences, "warnings", shown_warnings(result));
+    return json_pack("{so ss ss ss ss so so so}", "title", json_any_text(title), "headline",
+                     result_text(result, "headline"), "verdict_heading", verdict_heading(result),
+                     "version", RAILFAB_VERSION, "clock", result_text(result, "runs.0.clock"),
+                     "combinations", combinations, "notes", sentences, "warnings",
+                     shown_warnings(result));
 }
 
 void html_report_write(struct html_report *report, const json_t *result, const char *title,

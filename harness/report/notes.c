@@ -3,10 +3,7 @@
 #include <string.h>
 
 #include "report/rows.h"
-#include "report/summary.h"
-
-/* A replay is paced by its recording when the fabric adds less than this to the recorded span. */
-#define PACED_WITHIN 1.05
+#include "report/verdict.h"
 
 static struct series all_runs(const json_t *result)
 {
@@ -18,64 +15,43 @@ static struct series all_runs(const json_t *result)
 static bool any_verdict_is(const json_t *result, const char *verdict)
 {
     for (size_t i = 0; i < result_series_count(result); i++)
-        if (!strcmp(result_text(result_series(result, i).summary, "versus_fastest.verdict"),
-                    verdict))
+        if (verdict_is(result_series(result, i).summary, verdict))
             return true;
     return false;
 }
 
-static bool had_no_choice(const struct series *runs)
+/* Each cause is given once. A command follows its sentence, on a line of its own. */
+static void note_unranked(const json_t *result, struct warnings *notes)
 {
-    struct sample choices = series_completed_sample(runs, "path_choices");
+    bool told_of_other_work = false;
 
-    return choices.count > 1 && choices.max == 0;
-}
+    for (size_t i = 0; i < result_series_count(result); i++) {
+        const json_t *summary = result_series(result, i).summary;
+        const char *cause = result_text(summary, "unranked");
+        const char *command = result_text(summary, "suggested_command");
+        bool is_other_work = verdict_has_cause(summary, CAUSE_OTHER_WORK);
 
-static bool is_paced_by_recording(const struct series *runs)
-{
-    struct sample recorded = series_completed_sample(runs, "recorded_us");
-
-    return recorded.count &&
-           series_completed_sample(runs, "completion_us").max <= recorded.min * PACED_WITHIN;
-}
-
-static void note_ties(const json_t *result, struct warnings *notes)
-{
-    struct series runs = all_runs(result);
-    bool policies = summary_has_several_policies(result);
-
-    if (policies && had_no_choice(&runs))
-        warnings_add(notes, "The policies tie because no traffic had a choice of path. Put the "
-                            "hosts on different leaves (in a replay, --placement spread), with "
-                            "more than one way between them.");
-    if (is_paced_by_recording(&runs))
-        warnings_add(notes,
-                     "%s recorded times set the pace, not the fabric. To load the fabric, add "
-                     "--topspeed, a larger --multiplier, or --mode messages.",
-                     policies ? "The policies tie because the" : "The");
+        if (!*cause || verdict_has_cause(summary, CAUSE_INCOMPLETE) ||
+            verdict_has_cause(summary, CAUSE_NO_RIVAL) || (is_other_work && told_of_other_work))
+            continue;
+        told_of_other_work |= is_other_work;
+        if (*command)
+            warnings_add(notes, "%.*s\n  %s", (int)(strlen(cause) - strlen(command) - 1), cause,
+                         command);
+        else
+            warnings_add(notes, "%s", cause);
+    }
 }
 
 static void note_noise(const json_t *result, struct warnings *notes)
 {
-    struct series runs = all_runs(result);
-
     if (any_verdict_is(result, "noise"))
         warnings_add(notes,
                      "Where a row is within the noise, a t-test paired by seed cannot tell its "
                      "difference from chance at 95%% confidence. More --seeds may settle it.");
-    if (any_verdict_is(result, "untested") && !is_paced_by_recording(&runs))
-        warnings_add(notes, "One seed cannot tell a real difference from a lucky hash. Add "
-                            "--seeds 5 to see the spread.");
-}
-
-static void note_lost_frames(const json_t *result, struct warnings *notes)
-{
-    struct series runs = all_runs(result);
-
-    if (series_sample(&runs, "packets.dropped").max > 0 &&
-        !result_any_has(result, "runs", "workloads.0"))
-        warnings_add(notes, "Dropped frames are not sent again, so a run that lost some can look "
-                            "fast. With --mode messages the hosts recover them.");
+    if (any_verdict_is(result, "untested"))
+        warnings_add(notes, "One seed cannot tell a real difference from a lucky hash. Use "
+                            "--seeds 5 for a verdict.");
 }
 
 static void note_lateness(const json_t *result, struct warnings *notes)
@@ -121,7 +97,10 @@ static void note_regressions(const json_t *result, struct warnings *notes)
         const json_t *versus = result_field(summary, "versus_baseline");
         char *label = combination_label(summary);
 
-        if (json_is_true(result_field(versus, "regressed")))
+        if (result_field(versus, "more_frames_lost"))
+            warnings_add(notes, "Regression: %s lost %s more frames than the baseline.", label,
+                         cell_count(result_number(versus, "more_frames_lost")).text);
+        else if (json_is_true(result_field(versus, "regressed")))
             warnings_add(
                 notes, "Regression: %s is %.2f%% slower than the baseline; %g%% is allowed.", label,
                 100 * result_number(versus, "slower_by"), 100 * result_number(versus, "tolerance"));
@@ -145,31 +124,23 @@ static void note_shrinking(const json_t *result, struct warnings *notes)
     }
 }
 
-/* The default batch follows the layout, so a sweep of layouts easily sweeps the work too. */
-static void note_unequal_steps(const json_t *result, struct warnings *notes)
+static void note_token_rates(const json_t *result, struct warnings *notes)
 {
-    struct series runs = all_runs(result);
-
-    for (size_t i = 1; i < runs.count; i++) {
-        double batch = result_number(series_run(&runs, i), "training.0.global_batch");
-        double before = result_number(series_run(&runs, i - 1), "training.0.global_batch");
-
-        if (batch > 0 && before > 0 && batch != before)
-            warnings_add(notes,
-                         "These steps have different batches, so the shortest need not train "
-                         "fastest. Compare their tokens/s, or give them one global_batch.");
-    }
+    for (size_t i = 0; i < result_series_count(result); i++)
+        if (strcmp(result_text(result_series(result, i).summary, "versus_fastest.metric"),
+                   "tokens_per_s") == 0)
+            warnings_add(notes, "These steps have different batches, so they are ranked by "
+                                "tokens/s. To rank them by time, give them one global_batch.");
 }
 
 void notes_collect(const json_t *result, struct warnings *notes)
 {
     note_placements(result, notes);
     note_unfinished(result, notes);
-    note_ties(result, notes);
+    note_unranked(result, notes);
     note_noise(result, notes);
-    note_lost_frames(result, notes);
     note_lateness(result, notes);
     note_shrinking(result, notes);
-    note_unequal_steps(result, notes);
+    note_token_rates(result, notes);
     note_regressions(result, notes);
 }

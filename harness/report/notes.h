@@ -5,4 +5,5 @@
 
 #include "base/error.h"
 
+/* What follows a line break in a note is a command, and is not to be wrapped. */
 void notes_collect(const json_t *result, struct warnings *notes);

@@ -4,16 +4,23 @@
 
 #include "base/json.h"
 #include "base/text_file.h"
+#include "report/headline.h"
 #include "report/summary.h"
 
 #define RESULT_MAX_BYTES ((size_t)1 << 30)
 
 json_t *result_new(json_t *runs)
 {
-    json_t *result = memory_checked(json_pack("{si ss s[] so}", "format", RESULT_FORMAT, "version",
-                                              RAILFAB_VERSION, "summary", "runs", runs));
+    json_t *result =
+        memory_checked(json_pack("{si ss sn s[] so}", "format", RESULT_FORMAT, "version",
+                                 RAILFAB_VERSION, "headline", "summary", "runs", runs));
 
     summary_fill(result);
+
+    char *headline = headline_of(result);
+
+    json_object_set_new(result, "headline", json_any_text(headline));
+    free(headline);
     return result;
 }
 
@@ -57,6 +64,8 @@ json_t *result_load(const char *path, struct error *error)
                   RESULT_FORMAT);
     else
         result = result_new(json_incref(json_object_get(document, "runs")));
+    if (result)
+        json_object_set_new(result, "version", json_string(result_text(document, "version")));
     json_decref(document);
     free(text);
     return result;
@@ -144,6 +153,7 @@ struct series result_series(const json_t *result, size_t index)
 
     return (struct series){
         .summary = summary,
+        .index = index,
         .runs = result_field(result, "runs"),
         .first = (size_t)result_number(summary, "first_run") - 1,
         .count = (size_t)result_number(summary, "seeds"),
@@ -178,29 +188,35 @@ struct sample series_completed_sample(const struct series *series, const char *p
     return sample_of(series, path, true);
 }
 
-/* Seeds count up, so a seed's run is found by its distance from the first. */
-static const json_t *run_with_seed(const struct series *series, double seed)
+/* Seeds count up, with gaps only where a command was interrupted. */
+size_t series_find_seed(const struct series *series, uint64_t seed)
 {
-    double index = seed - result_number(series_run(series, 0), "seed");
-    const json_t *run =
-        index >= 0 && index < (double)series->count ? series_run(series, (size_t)index) : NULL;
+    size_t low = 0;
+    size_t high = series->count;
 
-    return result_number(run, "seed") == seed ? run : NULL;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        uint64_t found = json_count_in(series_run(series, middle), "seed");
+
+        if (found == seed)
+            return middle;
+        if (found < seed)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return series->count;
 }
 
-struct pairing series_pair(const struct series *series, const struct series *reference)
+double run_lost_frames(const json_t *run)
 {
-    struct pairing pairing = {0};
+    return result_field(run, "workloads.0") ? 0 : result_number(run, "packets.dropped");
+}
 
-    for (size_t i = 0; i < series->count; i++) {
-        const json_t *run = series_run(series, i);
-        const json_t *twin = run_with_seed(reference, result_number(run, "seed"));
-        double twin_us = result_number(twin, "completion_us");
-
-        if (run_is_completed(run) && run_is_completed(twin)) {
-            sample_add(&pairing.reference, twin_us);
-            sample_add(&pairing.differences, result_number(run, "completion_us") - twin_us);
-        }
-    }
-    return pairing;
+bool series_lost_frames(const struct series *series)
+{
+    for (size_t i = 0; i < series->count; i++)
+        if (run_lost_frames(series_run(series, i)) > 0)
+            return true;
+    return false;
 }

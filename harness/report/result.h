@@ -30,6 +30,8 @@ const char *result_text(const json_t *object, const char *path);
 /* Takes out of a run what only the page draws. */
 void result_drop_pictures(json_t *run);
 bool run_is_completed(const json_t *run);
+/* The drops of a replay of frames; 0 for any other run, whose hosts send again what is lost. */
+double run_lost_frames(const json_t *run);
 /* For runs and summaries alike. */
 bool same_combination(const json_t *first, const json_t *second);
 /* A swept value as the user would type it. The caller frees it. */
@@ -40,6 +42,7 @@ char *combination_label(const json_t *entry);
 /* One entry of the summary with its runs, one for each seed. */
 struct series {
     json_t *summary;
+    size_t index;       /* of that entry */
     const json_t *runs; /* all of the result's */
     size_t first;
     size_t count;
@@ -51,11 +54,6 @@ const json_t *series_run(const struct series *series, size_t index);
 /* A field over the runs that have it. A time means nothing unless its run completed. */
 struct sample series_sample(const struct series *series, const char *path);
 struct sample series_completed_sample(const struct series *series, const char *path);
-
-/* Completion times on the seeds that both sides completed. */
-struct pairing {
-    struct sample reference;
-    struct sample differences; /* the other's time less the reference's */
-};
-
-struct pairing series_pair(const struct series *series, const struct series *reference);
+/* The index of its run with that seed, or its `count` if it has none. */
+size_t series_find_seed(const struct series *series, uint64_t seed);
+bool series_lost_frames(const struct series *series);

@@ -29,3 +29,12 @@ struct quantity cell_count(double count);
 /* These are "-" when there is nothing to show. */
 struct quantity cell_time(double time_us);
 struct quantity cell_ratio(double value, double reference);
+
+/* A combination's verdict, as the terminal and the page both show it. */
+struct verdict_cell {
+    char text[80];
+    const char *colour; /* "green", "red" or NULL */
+};
+
+struct verdict_cell verdict_cell(const json_t *result, const json_t *summary);
+const char *verdict_heading(const json_t *result);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <stdlib.h>
 
 void sample_add(struct sample *sample, double value)
 {
@@ -44,4 +45,22 @@ double sample_p_value(const struct sample *differences)
         return differences->mean == 0 ? 1 : 0;
     return fmax(
         0, 1 - student_within(fabs(differences->mean) / standard_error, differences->count - 1));
+}
+
+static int compare_doubles(const void *first, const void *second)
+{
+    double a = *(const double *)first;
+    double b = *(const double *)second;
+
+    return (a > b) - (a < b);
+}
+
+double false_discovery_limit(double *p_values, size_t count, double rate)
+{
+    if (count > 0)
+        qsort(p_values, count, sizeof(*p_values), compare_doubles);
+    for (size_t rank = count; rank > 0; rank--)
+        if (p_values[rank - 1] <= rate * (double)rank / (double)count)
+            return p_values[rank - 1];
+    return -1;
 }

@@ -20,3 +20,8 @@ double sample_deviation(const struct sample *sample);
  * On differences between runs with the same seed it is the paired test. It needs two values.
  */
 double sample_p_value(const struct sample *differences);
+/*
+ * The Benjamini-Hochberg procedure: the largest of these p-values that is significant when at most
+ * `rate` of the significant ones may be expected to be chance; -1 if none is. It sorts them.
+ */
+double false_discovery_limit(double *p_values, size_t count, double rate);

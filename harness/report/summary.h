@@ -4,9 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* A difference is within the noise when chance would give it at least this often. */
-#define NOISE_P_VALUE 0.05
-
 /* Fills the result's empty `summary` from its `runs`. */
 void summary_fill(json_t *result);
-bool summary_has_several_policies(const json_t *result);
+/* Whether two entries differ only in policy. Fabrics that each bring their own policy do not. */
+bool summary_compares_policies(const json_t *result);

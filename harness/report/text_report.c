@@ -15,13 +15,13 @@ static rows_function *const tables[] = {
     add_fabric_row,     add_counters_row,  add_event_rows,
 };
 
-/* The first line starts with `lead`, and the others line up under it. */
+/* The first line starts with `lead`, and the others line up under it, up to a line break. */
 static void print_wrapped(const char *lead, const char *text, FILE *out)
 {
     size_t room = LINE_COLUMNS - strlen(lead);
 
     fputs(lead, out);
-    while (strlen(text) > room) {
+    while (strcspn(text, "\n") > room) {
         const char *space = memrchr(text, ' ', room + 1);
 
         if (!space)
@@ -103,5 +103,7 @@ void text_report_print(const json_t *result, FILE *out)
         table_finish(table);
     }
     print_findings(result, out);
+    if (result_series_count(result) > 1)
+        fprintf(out, "\n%s.\n", result_text(result, "headline"));
     print_notes(result, out);
 }

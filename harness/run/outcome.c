@@ -10,6 +10,7 @@
 #include "run/deadlock.h"
 #include "run/findings/findings.h"
 #include "run/picture.h"
+#include "run/work.h"
 
 #define MAX_WAITS_NAMED 5
 
@@ -264,6 +265,10 @@ static json_t *make_run(struct conductor *conductor, const struct fabric_totals 
         json_object_set_new(
             run, "recorded_us",
             json_us((time_ps)frame_host_span_ps(request->recording, &request->replay)));
+    else if (work_last_flow_start(setup) > ledger->first_send)
+        json_object_set_new(run, "recorded_us",
+                            json_us(work_last_flow_start(setup) - ledger->first_send));
+    json_object_set_new(run, "work", work_describe(setup));
     if (request_plays_messages(request))
         add_network_time(run, conductor);
     if (conductor->status == RUN_COMPLETED)

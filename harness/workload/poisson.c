@@ -1,6 +1,7 @@
 /* Background traffic: each rank starts messages to random others, at random moments, for ever. */
 #include <math.h>
 
+#include "base/digest.h"
 #include "workload/file/distribution.h"
 #include "workload/kind.h"
 #include "workload/wire_cost.h"
@@ -106,6 +107,9 @@ bool poisson_build(struct job *job, const struct workload_entry *entry, struct e
         return BAD_INPUT(error, "background traffic needs at least 2 ranks");
     if (!read_sizes(&poisson->sizes, entry, error))
         return false;
+    job->input.digest =
+        digest_bytes(0, poisson->sizes.points.items,
+                     poisson->sizes.points.count * sizeof(*poisson->sizes.points.items));
     add_senders(job, entry);
     return true;
 }

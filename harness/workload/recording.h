@@ -42,6 +42,8 @@ struct recording_facts {
     uint64_t frames; /* kept for replay */
     uint64_t bytes;
     time_ps duration_ps; /* from the first of those frames to the last */
+    uint64_t digest;     /* of their hosts, ports, sequence numbers and lengths, in any order */
+    bool has_messages;   /* some of them carry RoCEv2 or TCP data */
     /* In messages mode: */
     uint64_t messages;      /* to send, the requests of READs among them */
     double free_send_share; /* of those, the share that was found to wait for no receive */

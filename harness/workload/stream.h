@@ -106,6 +106,16 @@ struct job {
     void (*free_data)(void *data);
     const struct observer *observer; /* or NULL */
 
+    /* What it was given to do, where its entry's keys do not say. The rest is 0. */
+    struct {
+        uint64_t digest;       /* of what it took from its file */
+        uint32_t ranks;        /* of a training job, or of a file of collectives */
+        uint64_t global_batch; /* of a training job */
+        /* Of the flows that a file starts by the clock. */
+        time_ps first_start_ps;
+        time_ps last_start_ps;
+    } input;
+
     /* For a collective; `kind` is NULL otherwise. A phase runs from barrier to barrier. */
     struct {
         const char *kind;

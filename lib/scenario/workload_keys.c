@@ -119,6 +119,8 @@ const struct key workload_keys[] = {
      .help = "The share of each sender's link rate. A `file` of flow sizes takes 30% without it."},
     {"duration", &time_type, AT(duration_ps), PS_PER_NS, .only = "file",
      .help = "For how long flows are drawn from a `file` of flow sizes; 1ms without it."},
+    {"gaps", &share_type, AT(gaps), .only = "file", .fallback = "1",
+     .help = "Scales the start times in a `file` of flows; 0 starts them all at once."},
     {"packet_bytes", &size_type, AT(packet_bytes), 1, MAX_PACKET_BYTES, .only = "file poisson",
      .help = "The payload of one packet, for a file that gives its flows' sizes in packets."},
     {"start_unit", &choice_type, AT(start_unit), .only = "file",

@@ -65,6 +65,7 @@ struct workload_spec {
     double load;         /* Poisson traffic, as a share of each sender's link rate */
     time_ps duration_ps; /* for which flows are drawn from a file of sizes; 0, like `load`, if not
                             given */
+    double gaps;         /* the start times in a file of flows are multiplied by this */
     /* What another tool's file leaves unsaid. Its TP and EP are in `training`, 0 if not given. */
     uint64_t packet_bytes; /* 0 if not given */
     uint32_t start_unit;   /* an enum start_unit */

@@ -123,15 +123,16 @@ static bool read_baseline(const struct stage *stage, const char *path, struct er
 {
     json_t *baseline = baseline_load(path, error);
     json_t *result = json_deep_copy(baseline);
-    struct warnings warnings = {0};
-    bool is_good = baseline && baseline_covers(baseline, result_series(result, 0).summary, error);
+    const json_t *run = baseline ? baseline_find_run(baseline, result_series(result, 0).summary, 0,
+                                                     UINT32_MAX, error)
+                                 : NULL;
+    bool is_good = run && baseline_check_work(run, json_object_get(run, "work"), error);
 
     (void)stage;
-    if (is_good && result_series_count(result) == 1)
-        REQUIRE(!baseline_compare(result, baseline, 0, &warnings));
-    else if (is_good)
-        baseline_compare(result, baseline, 0, &warnings);
-    warnings_free(&warnings);
+    if (run && result_series_count(result) == 1)
+        REQUIRE(!baseline_compare(result, baseline, 0));
+    else if (run)
+        baseline_compare(result, baseline, 0);
     json_decref(result);
     json_decref(baseline);
     return is_good;

@@ -106,7 +106,7 @@ class Comparison(CliCase):
 
     def test_a_tie_is_explained(self):
         one_leaf = self.scenario(clos(2, 2, 2), send(0, 1, "1MiB"))
-        self.assertIn("no traffic had a choice", self.call("run", one_leaf, "--policy", "ecmp,flowlet").stdout)
+        self.assertIn("No traffic had a choice", self.call("run", one_leaf, "--policy", "ecmp,flowlet").stdout)
         replay = ("replay", RING, "--fabric", self.scenario(clos(2, 2, 2)), "--policy", "ecmp,flowlet")
         self.assertIn("recorded times set the pace", self.call(*replay).stdout)
         self.assertNotIn("recorded times", self.call(*replay, "--topspeed").stdout)

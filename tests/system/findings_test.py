@@ -169,11 +169,11 @@ class Events(Case):
         # Four flows on the two links that are left.
         self.assertRegex(texts(run)["busiest_link"], r"The 1 other sound link .* busy for 9\d%")
 
-    def test_a_replay_that_lost_frames_says_so_though_it_was_on_time(self):
+    def test_a_replay_that_lost_frames_is_not_called_on_time(self):
         event = {"at": "0us", "link": ["host1", "leaf0"], "loss": 0.5}
         run = self.one("replay", PCAPS / "softroce-allreduce-4.pcap.zst",
                        "--fabric", self.scenario(clos(1, 4, 0), events=[event]))
-        self.assertIn("near_ideal", texts(run))
+        self.assertNotIn("near_ideal", texts(run))
         self.assertIn("dropped", " ".join(texts(run).values()))
 
 

@@ -79,8 +79,12 @@ class Case(unittest.TestCase):
             body["workload"] = workload
         return self.write("scenario.yaml", json.dumps(body, indent=1))
 
-    def call(self, *arguments, status=0, timeout=300, program=RAILFAB, **how):
-        """Runs a program, checks its exit status, and returns the finished process."""
+    def call(self, *arguments, status=0, timeout=300, program=RAILFAB, defaults=False, **how):
+        """Runs a program, checks its exit status, and returns the finished process. A comparison
+        has one seed, unless the test gives --seeds or asks for the `defaults`."""
+        if not defaults and "--seeds" not in arguments and {"--policy", "--sweep", "--fabric"} & set(map(str, arguments)) \
+                and {"run", "replay"} & set(map(str, arguments)):
+            arguments += ("--seeds", 1)
         if "input" not in how:
             how.setdefault("stdin", subprocess.DEVNULL)
         done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True,

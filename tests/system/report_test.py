@@ -77,6 +77,12 @@ class Drawing(Case):
         path = self.scenario(clos(4, 4, 4), {"kind": "permutation", "size": "4MiB"}, nic={**NO_CC, "recovery": "selective"})
         self.assertIn("<h1>spray is fastest: ecmp takes", self.draw("run", path, "--policy", "ecmp,spray", "--seeds", 8))
 
+    def test_the_page_shows_the_terminals_lack_of_a_verdict(self):
+        drawn = self.draw("replay", PCAPS / "softroce-allreduce-4.pcap.zst", "--sweep", "fabric.link.rate=10Gbps,400Gbps")
+        self.assertIn("<h1>No verdict: recorded times set the pace</h1>", drawn)
+        self.assertRegex(drawn, "<code>railfab replay .* --topspeed</code>")
+        self.assertNotIn("fastest", drawn)
+
     def test_every_shape_of_fabric_and_of_ending_is_drawn(self):
         for name, status in ("three-tier", 0), ("triangle", 0), ("rail", 0), ("deadlock", 1):
             with self.subTest(name):

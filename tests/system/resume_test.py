@@ -46,7 +46,7 @@ class SweepCase(Case):
     def sweep(self):
         """Two quick runs, and one that lasts long enough to be stopped."""
         sizes = f"workload.0.size=1KB,2KB,{'400MB' if SANITIZED else '3GB'}"
-        return "run", self.scenario(clos(2, 2, 1), send(0, 3, 1)), "--sweep", sizes
+        return "run", self.scenario(clos(2, 2, 1), send(0, 3, 1)), "--sweep", sizes, "--seeds", 1
 
     def go_on(self, process):
         process.send_signal(signal.SIGCONT)

@@ -132,7 +132,7 @@ class Results(Case):
         self.assertEqual(snapshot(self.out.parent), self.before)
 
     def test_an_interrupted_sweep_on_two_threads_keeps_whole_runs_beside_the_earlier_result(self):
-        self.interrupt("4/messages.csv", self.path, "--sweep", "workload.0.size=1B,500GB,2B,600GB,3B", "--threads", 2)
+        self.interrupt("4/messages.csv", self.path, "--sweep", "workload.0.size=1B,500GB,2B,600GB,3B", "--seeds", 1, "--threads", 2)
         runs = self.assertWhole(self.out.with_name("out.partial"), 4)
         self.assertEqual([run["status"] for run in runs], ["completed", "interrupted"] * 2)
         shutil.rmtree(self.out.with_name("out.partial"))

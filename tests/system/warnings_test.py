@@ -38,10 +38,10 @@ class Warnings(Case):
 
     def test_skipped_combinations_and_the_baseline_are_in_the_result(self):
         path = self.scenario(clos(1, 2, 0), send(0, 1, 1))
-        _, printed = self.kept("run", path, "--sweep", "fabric.hosts_per_leaf=2,1", "--seed", 9,
-                               "--baseline", self.one("run", path).out)
+        saved = self.write("result.json", json.dumps({**self.ask("run", path), "version": "0.0.7"}))
+        _, printed = self.kept("run", path, "--sweep", "fabric.hosts_per_leaf=2,1", "--baseline", saved)
         self.assertIn("skipped fabric.hosts_per_leaf=1", printed[0])
-        self.assertIn("other seeds", printed[1])
+        self.assertIn("version 0.0.7", printed[1])
 
 
 if __name__ == "__main__":

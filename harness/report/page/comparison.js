@@ -15,19 +15,15 @@ function spreadDrawing(combination, longest) {
     ideal && svg("line", { class: "marker", x1: toX(ideal), x2: toX(ideal), y1: 0, y2: 24 })));
 }
 
-function standing({ versus_fastest: versus, completed, seeds, status }) {
-  if (completed < seeds) return html("span", { class: "bad" }, `${status}${seeds > 1 ? ` (${seeds - completed} of ${seeds})` : ""}`);
-  if (!versus) return status;
-  if (versus.verdict === "fastest" || versus.verdict === "tie") return html("span", { class: "good" }, versus.verdict);
-  return `+${formatShare(versus.slower_by)}${versus.verdict === "noise" ? " (noise)" : ""}`;
-}
+const verdictCell = ({ verdict: { text, colour } }) =>
+  html("span", colour ? { class: { green: "good", red: "bad" }[colour] } : {}, text);
 
 function baselineCell({ versus_baseline: versus }) {
   if (!versus) return "–";
   return html("span", versus.regressed ? { class: "bad" } : {}, `${versus.slower_by < 0 ? "" : "+"}${formatShare(versus.slower_by)}`);
 }
 
-function comparisonCard(combinations) {
+function comparisonCard(combinations, verdictHeading) {
   const longest = greatest(combinations.map((one) => one.completion_us?.max ?? 0));
   const any = (test) => combinations.some(test);
   const timeOf = (figure) => (figure ? formatTime(figure.mean) : "–");
@@ -37,7 +33,7 @@ function comparisonCard(combinations) {
     longest > 0 && [`from 0 to ${formatTime(longest)}`, (one) => spreadDrawing(one, longest)],
     ["time", (one) => html("b", {}, timeOf(one.completion_us))],
     any((one) => one.network_us) && ["network", (one) => timeOf(one.network_us)],
-    [any((one) => one.versus_fastest) ? "vs fastest" : "status", standing],
+    [verdictHeading, verdictCell],
     ["vs ideal", (one) => formatRatio(one.over_ideal)],
     any((one) => one.versus_baseline) && ["vs baseline", baselineCell],
     any((one) => one.message_p99_us) && ["p99 message", (one) => timeOf(one.message_p99_us)],
@@ -63,7 +59,7 @@ function sweepCard(combinations, key, { name: quantity, format, rangeOf }) {
     name,
     colour: byPolicy ? members[0].colour : seriesColour(index),
     dots: true,
-    points: members.filter(isRanked).filter(rangeOf).map((one) => {
+    points: members.filter((one) => one.completed === one.seeds).filter(rangeOf).map((one) => {
       const { mean, min = mean, max = mean } = rangeOf(one);
       return [values.indexOf(settingText(one.settings[key])), mean, min, max];
     }),
@@ -79,7 +75,7 @@ const SWEPT_FIGURES = [
   { name: "peak queue", format: formatBytes, rangeOf: (one) => ({ mean: one.means.peak_queue_bytes }) },
 ];
 
-function comparisonSection(combinations) {
-  return html("section", { id: "comparison", class: "grid" }, comparisonCard(combinations),
+function comparisonSection({ combinations, verdict_heading: verdictHeading }) {
+  return html("section", { id: "comparison", class: "grid" }, comparisonCard(combinations, verdictHeading),
     Object.keys(combinations[0].settings).map((key) => SWEPT_FIGURES.map((figure) => sweepCard(combinations, key, figure))));
 }

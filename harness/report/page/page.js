@@ -31,7 +31,7 @@ function drawPage() {
   document.title = `${overview.title} · railfab`;
   document.addEventListener("pointermove", showTooltip);
   fill(document.getElementById("page"), {}, [masthead(overview, runs, total), verdictSection(overview),
-    comparisonSection(combinations), runs.length > 0 && runSection(runs, total)]);
+    comparisonSection(overview), runs.length > 0 && runSection(runs, total)]);
   document.body.dataset.state = "drawn";
 }
 

@@ -132,10 +132,20 @@ static const char *name_of_run(const struct workload *workload)
     return "The run";
 }
 
+/* Recorded frames are not sent again, so losing them is no way to be on time. */
+static bool lost_frames(const struct inquiry *inquiry)
+{
+    uint64_t dropped = 0;
+
+    for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+        dropped += inquiry->totals->switches.drops[reason];
+    return dropped > 0 && request_plays_frames(inquiry->conductor->setup->request);
+}
+
 /* True when the run came near it. */
 static bool inquire_ideal(struct inquiry *inquiry)
 {
-    if (inquiry->conductor->status != RUN_COMPLETED || inquiry->ideal <= 0)
+    if (inquiry->conductor->status != RUN_COMPLETED || inquiry->ideal <= 0 || lost_frames(inquiry))
         return false;
 
     double ratio = (double)inquiry->duration / (double)inquiry->ideal;
@@ -169,9 +179,6 @@ json_t *findings_build(const struct conductor *conductor, const struct fabric_to
     if (inquire_ideal(&inquiry)) {
         if (inquire_victim(&inquiry))
             inquire_pauses(&inquiry);
-        /* Recorded frames are not sent again, so losing them is no way to be on time. */
-        if (request_plays_frames(conductor->setup->request))
-            inquire_losses(&inquiry);
         inquire_timeouts(&inquiry);
         return inquiry.findings;
     }

@@ -23,6 +23,7 @@ bool file_keys_check(const struct workload_spec *spec, unsigned used, struct err
          "`packet_bytes' is for an ns-3 flow file or a distribution of flow sizes"},
         {FILE_KEYS_START_UNIT, spec->start_unit != START_UNIT_NOT_GIVEN,
          "`start_unit' is for an htsim connection matrix"},
+        {FILE_KEYS_GAPS, spec->gaps < 1, "`gaps' is for a file of flows"},
     };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)

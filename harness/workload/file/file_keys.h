@@ -11,6 +11,7 @@ enum {
     FILE_KEYS_RANKS = 2, /* with `tp` and `ep` */
     FILE_KEYS_PACKET_BYTES = 4,
     FILE_KEYS_START_UNIT = 8,
+    FILE_KEYS_GAPS = 16,
 };
 
 /* Refuses a key that is given and is not among the `used` flags. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/csv.h"
+#include "base/digest.h"
 #include "base/text_file.h"
 #include "base/units.h"
 #include "workload/file/flows.h"
@@ -107,14 +108,40 @@ static const struct playbook_format *playbook_format_of(const char *text)
     return NULL;
 }
 
+/* The digest is a sum, so that the order of a file's rows is no part of it. */
+static void scale_and_describe(struct job *job, struct flow_list *list,
+                               const struct workload_spec *spec)
+{
+    job->input.first_start_ps = TIME_MAX;
+    for (size_t i = 0; i < list->flows.count; i++) {
+        struct flow *flow = &list->flows.items[i];
+
+        if (spec->gaps < 1)
+            flow->start_ps = (time_ps)((double)flow->start_ps * spec->gaps);
+
+        uint64_t fields[] = {flow->source,     flow->destination, flow->bytes,       flow->start_ps,
+                             flow->started_by, flow->when_acked,  flow->when_arrived};
+        time_ps start_ps = time_min(spec->start_ps + flow->start_ps, TIME_MAX);
+
+        job->input.digest += hash_pair(digest_bytes(0, fields, sizeof(fields)), 0);
+        if (flow->started_by)
+            continue;
+        job->input.first_start_ps = time_min(job->input.first_start_ps, start_ps);
+        job->input.last_start_ps = time_max(job->input.last_start_ps, start_ps);
+    }
+}
+
 static bool build_flows(struct job *job, const struct workload_entry *entry,
                         const struct flow_format *format, const char *text, struct error *error)
 {
     struct flow_list list = {0};
     bool good = format->read(&list, text, entry, error) &&
-                (list.flows.count || BAD_INPUT(error, "%s has no flows", entry->spec->path)) &&
-                flows_to_job(job, &list, entry->spec, error);
+                (list.flows.count || BAD_INPUT(error, "%s has no flows", entry->spec->path));
 
+    if (good) {
+        scale_and_describe(job, &list, entry->spec);
+        good = flows_to_job(job, &list, entry->spec, error);
+    }
     free(list.flows.items);
     free(list.triggers.items);
     return good;
@@ -129,7 +156,8 @@ static bool build_from_text(struct job *job, const struct workload_entry *entry,
 
     if (!playbook && !format)
         return refuse_unknown(text, entry, error);
-    if (!file_keys_check(entry->spec, playbook ? FILE_KEYS_RANKS : format->keys, error))
+    if (!file_keys_check(entry->spec, playbook ? FILE_KEYS_RANKS : format->keys | FILE_KEYS_GAPS,
+                         error))
         return false;
     return playbook ? playbook_build(job, playbook, text, entry, error)
                     : build_flows(job, entry, format, text, error);

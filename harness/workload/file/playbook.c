@@ -1,6 +1,7 @@
 /* Places a playbook on hosts, and prepares its groups. */
 #include <string.h>
 
+#include "base/digest.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "workload/file/playbook_job.h"
@@ -237,6 +238,8 @@ bool playbook_build(struct job *job, const struct playbook_format *format, const
         error_prefix(error, "%s: ", entry->spec->path);
         return false;
     }
+    job->input.ranks = (uint32_t)placed->hosts.hosts.count;
+    job->input.digest = digest_text(0, text);
     playbook_add_streams(job, placed);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/random.h"
 #include "base/units.h"
 #include "workload/recorded/duplicates.h"
 #include "workload/recorded/intake.h"
@@ -43,8 +44,19 @@ struct merge *merge_read(char *const *paths, size_t count, const struct recordin
     return NULL;
 }
 
-static void count_kept(struct merge_counts *counts, const struct sighting *sighting)
+static uint64_t digest_of(const struct directory *directory, const struct sighting *sighting)
 {
+    const struct address_pair *pair = &directory->pairs.items[sighting->pair];
+    uint64_t hosts = (uint64_t)pair->source << 32 | pair->destination;
+    uint64_t place = (uint64_t)sighting->channel << 32 | sighting->sequence;
+
+    return hash_pair(hash_pair(hosts, place),
+                     (uint64_t)sighting->source_port << 16 | sighting->length);
+}
+
+static void count_kept(struct merge *merge, const struct sighting *sighting)
+{
+    struct merge_counts *counts = &merge->counts;
     bool roce = sighting->transport == TRANSPORT_ROCE;
 
     if (counts->kept++ == 0)
@@ -56,6 +68,8 @@ static void count_kept(struct merge_counts *counts, const struct sighting *sight
     counts->roce_in_class_0 += roce && sighting->payload > 0 && sighting->traffic_class >> 2 == 0;
     counts->tcp += sighting->transport == TRANSPORT_TCP;
     counts->marked += (sighting->traffic_class & ECN_MASK) == ECN_CE;
+    counts->with_payload += (roce || sighting->transport == TRANSPORT_TCP) && sighting->payload > 0;
+    counts->digest += digest_of(&merge->directory, sighting);
 }
 
 bool merge_next(struct merge *merge, struct sighting *sighting, bool *copy)
@@ -71,7 +85,7 @@ bool merge_next(struct merge *merge, struct sighting *sighting, bool *copy)
     if (*copy)
         merge->counts.skipped[SKIP_DUPLICATE]++;
     else
-        count_kept(&merge->counts, sighting);
+        count_kept(merge, sighting);
     return true;
 }
 

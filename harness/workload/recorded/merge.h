@@ -25,7 +25,9 @@ struct merge_counts {
     uint64_t roce_in_class_0;
     uint64_t tcp;
     uint64_t marked;
-    int64_t first_ns; /* of the kept frames */
+    uint64_t with_payload; /* of RoCEv2 or TCP */
+    uint64_t digest;       /* of the kept frames, in any order */
+    int64_t first_ns;      /* of the kept frames */
     int64_t last_ns;
 };
 

@@ -161,6 +161,8 @@ static void write_tables(struct draft *draft)
     trailer->facts.pair_count = merge->directory.pairs.count;
     trailer->facts.frames = merge->counts.kept;
     trailer->facts.bytes = merge->counts.kept_bytes;
+    trailer->facts.digest = merge->counts.digest;
+    trailer->facts.has_messages = merge->counts.with_payload > 0;
     trailer->facts.duration_ps = (merge->counts.last_ns - merge->counts.first_ns) * PS_PER_NS;
     scratch_append(&draft->file, draft->spools, count * sizeof(*draft->spools));
     scratch_append(&draft->file, merge->directory.addresses.items,

@@ -132,6 +132,9 @@ bool training_build(struct job *job, const struct workload_entry *entry, struct 
     if (!training_plan_fill(plan, entry, error))
         return false;
     job->shrink = plan->spec.shrink;
+    job->input.ranks = plan->rank_count;
+    job->input.global_batch =
+        (uint64_t)plan->micro_batches * plan->spec.micro_batch * plan->spec.sizes[DIMENSION_DP];
     for (uint32_t rank = 0; rank < plan->rank_count; rank++)
         add_streams(job, plan, rank);
     for (uint32_t helper = 0; helper < plan->helpers.count; helper++)

@@ -5,8 +5,9 @@
 
 #include <cmocka.h>
 
+#include "base/random.h"
 #include "report/baseline.h"
-#include "report/result.h"
+#include "report/verdict.h"
 
 /* A run for each time, with seeds from 1. A time of 0 is a stall. */
 static json_t *with_runs(json_t *runs, const char *policy, int mtu, size_t count,
@@ -69,10 +70,90 @@ static void a_small_difference_on_every_seed_is_real_and_a_large_erratic_one_is_
     const double base_us[] = {100, 200, 300};
 
     (void)state;
-    assert_verdicts(race(3, (double[]){105, 206, 305}, base_us), "significant", "fastest");
-    assert_verdicts(race(3, base_us, (double[]){190, 180, 330}), "fastest", "noise");
+    assert_verdicts(race(3, (double[]){102, 205, 306}, base_us), "significant", "fastest");
+    assert_verdicts(race(3, base_us, (double[]){190, 180, 330}), "noise", "noise");
     assert_verdicts(race(3, base_us, base_us), "tie", "tie");
-    assert_verdicts(race(1, base_us, (double[]){900}), "fastest", "untested");
+    assert_verdicts(race(1, base_us, (double[]){900}), "untested", "untested");
+}
+
+static void seeds_that_all_agree_call_any_difference_but_a_negligible_one(void **state)
+{
+    const double base_us[] = {100, 100, 100};
+
+    (void)state;
+    assert_verdicts(race(3, base_us, (double[]){101, 101, 101}), "fastest", "significant");
+    assert_verdicts(race(3, base_us, (double[]){100.01, 100.01, 100.01}), "tie", "tie");
+}
+
+static void one_very_slow_seed_does_not_hide_a_plain_difference(void **state)
+{
+    (void)state;
+    assert_verdicts(
+        race(5, (double[]){100, 100, 100, 100, 100}, (double[]){200, 200, 300, 200, 1100}),
+        "fastest", "significant");
+}
+
+static void a_leader_with_a_close_rival_is_no_winner_but_a_slow_third_is_slow(void **state)
+{
+    json_t *runs = json_array();
+
+    (void)state;
+    with_runs(runs, "a", 1, 5, (double[]){100, 102, 98, 101, 99});
+    with_runs(runs, "b", 1, 5, (double[]){102, 100, 101, 99, 100});
+    with_runs(runs, "c", 1, 5, (double[]){150, 120, 200, 150, 180});
+
+    json_t *result = result_new(runs);
+
+    assert_string_equal(result_text(result, "headline"), "a and b are too close to call");
+    assert_string_equal(result_text(result, "summary.2.versus_fastest.verdict"), "significant");
+    assert_verdicts(result, "noise", "noise");
+}
+
+/* Testing each row by itself finds a difference in most such tables. */
+static void a_large_table_of_equals_seldom_shows_a_difference(void **state)
+{
+    struct random random = random_stream(1, 1);
+    unsigned mistaken = 0;
+
+    (void)state;
+    for (unsigned table = 0; table < 100; table++) {
+        json_t *runs = json_array();
+        bool differs = false;
+
+        for (int mtu = 0; mtu < 12; mtu++) {
+            double times_us[5];
+
+            for (size_t seed = 0; seed < COUNT_OF(times_us); seed++)
+                times_us[seed] = 100 + 20 * (random_unit(&random) + random_unit(&random));
+            with_runs(runs, "a", mtu, COUNT_OF(times_us), times_us);
+        }
+
+        json_t *result = result_new(runs);
+
+        for (size_t i = 0; i < result_series_count(result); i++)
+            differs |= verdict_is(result_series(result, i).summary, "significant");
+        mistaken += differs;
+        json_decref(result);
+    }
+    assert_in_range(mistaken, 0, 10);
+}
+
+static void the_headline_of_a_sweep_counts_only_real_wins(void **state)
+{
+    json_t *runs = json_array();
+
+    (void)state;
+    with_runs(runs, "a", 1, 2, (double[]){10, 10});
+    with_runs(runs, "a", 2, 2, (double[]){5, 7});
+    with_runs(runs, "b", 1, 2, (double[]){20, 20});
+    with_runs(runs, "b", 2, 2, (double[]){6, 5});
+
+    json_t *result = result_new(runs);
+
+    assert_string_equal(
+        result_text(result, "headline"),
+        "a is fastest at 1 of the 2 settings that are ranked; the rest have no winner");
+    json_decref(result);
 }
 
 static void a_policy_that_stalls_on_some_seed_does_not_win(void **state)
@@ -102,12 +183,10 @@ static void a_baseline_is_compared_on_the_seeds_that_both_have(void **state)
 {
     json_t *baseline = result_new(with_runs(json_array(), "a", 1, 2, (double[]){100, 900}));
     json_t *result = result_new(with_runs(json_array(), "a", 1, 1, (double[]){103}));
-    struct warnings warnings = {0};
 
     (void)state;
-    assert_false(baseline_compare(result, baseline, 0.03, &warnings));
-    assert_true(baseline_compare(result, baseline, 0.029, &warnings));
-    assert_int_equal(warnings.lines.count, 0);
+    assert_false(baseline_compare(result, baseline, 0.03));
+    assert_true(baseline_compare(result, baseline, 0.029));
     json_decref(result);
     json_decref(baseline);
 }
@@ -118,6 +197,11 @@ int main(void)
         cmocka_unit_test(p_values_match_the_tables_of_students_t),
         cmocka_unit_test(a_summary_has_the_mean_spread_and_distance_from_the_ideal),
         cmocka_unit_test(a_small_difference_on_every_seed_is_real_and_a_large_erratic_one_is_noise),
+        cmocka_unit_test(seeds_that_all_agree_call_any_difference_but_a_negligible_one),
+        cmocka_unit_test(one_very_slow_seed_does_not_hide_a_plain_difference),
+        cmocka_unit_test(a_leader_with_a_close_rival_is_no_winner_but_a_slow_third_is_slow),
+        cmocka_unit_test(a_large_table_of_equals_seldom_shows_a_difference),
+        cmocka_unit_test(the_headline_of_a_sweep_counts_only_real_wins),
         cmocka_unit_test(a_policy_that_stalls_on_some_seed_does_not_win),
         cmocka_unit_test(policies_are_compared_at_equal_settings),
         cmocka_unit_test(a_baseline_is_compared_on_the_seeds_that_both_have),
