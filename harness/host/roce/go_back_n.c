@@ -4,7 +4,7 @@
 
 /* PSNs on the wire have 24 bits, so no more than this may be unacknowledged. */
 #define MAX_OUTSTANDING_PACKETS (UINT64_C(1) << 22)
-/* A packet that is trimmed every time is then left to the timer, which can give up. */
+/* After so many, one trimmed packet goes unanswered, so that the timer runs and can give up. */
 #define MAX_NAKS_FOR_A_GAP UINT8_MAX
 
 /* The window counts whole packets, and always allows one. */
@@ -101,7 +101,9 @@ static void take_trimmed(struct island *island, struct nic_port *port, struct re
 {
     int32_t distance = receiver_distance(receiver, packet);
 
-    if (distance == 0 && receiver->naks_sent < MAX_NAKS_FOR_A_GAP) {
+    if (distance == 0 && receiver->naks_sent == MAX_NAKS_FOR_A_GAP) {
+        receiver->naks_sent = 1;
+    } else if (distance == 0) {
         acknowledge(island, port, receiver, packet, true, now);
     } else if (distance < 0 && (packet->roce_flags & ROCE_ACK_REQUEST)) {
         acknowledge(island, port, receiver, packet, false, now);

@@ -256,6 +256,18 @@ static void a_sender_whose_packets_are_always_trimmed_gives_up(void **state)
     assert_true(run(SEND("1MiB"), SELECTIVE ", timeout: 100us", LOSSY, trims).ledger.gave_up);
 }
 
+/* One packet in thirteen is trimmed 255 times in a row, and one more try seldom gets it through. */
+static void go_back_n_gets_through_when_nearly_every_packet_is_trimmed(void **state)
+{
+    (void)state;
+    const struct weather trims = {.trim_percent = 99};
+    struct network network =
+        run(SEND("256KiB"), "recovery: go-back-n, timeout: 1ms, retries: 7", LOSSY, trims);
+
+    assert_false(network.ledger.gave_up);
+    assert_int_equal(network.ledger.goodput_bytes, 256 << 10);
+}
+
 static void a_message_keeps_the_trail_of_its_own_first_packet(void **state)
 {
     (void)state;
@@ -367,6 +379,7 @@ int main(void)
         cmocka_unit_test(a_dead_network_gets_few_probes_and_the_sender_gives_up),
         cmocka_unit_test(a_trimmed_packet_is_refused_at_once_and_is_no_goodput),
         cmocka_unit_test(a_sender_whose_packets_are_always_trimmed_gives_up),
+        cmocka_unit_test(go_back_n_gets_through_when_nearly_every_packet_is_trimmed),
         cmocka_unit_test(a_message_keeps_the_trail_of_its_own_first_packet),
         cmocka_unit_test(a_window_holds_its_packets_in_flight),
         cmocka_unit_test(waiting_for_congestion_control_counts_as_throttled),
