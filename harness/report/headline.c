@@ -144,7 +144,7 @@ static char *describe_rankings(const json_t *result, size_t rankings)
     char *headline = NULL;
 
     if (undecided == rankings)
-        headline = text_format("None of the %zu comparisons has a winner", rankings);
+        headline = text_copy("No comparison in this sweep has a winner");
     else if (!by_policy)
         headline =
             text_format("Only equal work is compared: %zu of %zu comparisons %s a winner",

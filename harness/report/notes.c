@@ -135,10 +135,10 @@ static void note_token_rates(const json_t *result, struct warnings *notes)
 
 void notes_collect(const json_t *result, struct warnings *notes)
 {
-    note_placements(result, notes);
     note_unfinished(result, notes);
     note_unranked(result, notes);
     note_noise(result, notes);
+    note_placements(result, notes);
     note_lateness(result, notes);
     note_shrinking(result, notes);
     note_token_rates(result, notes);

@@ -162,7 +162,7 @@ class Death(Job):
         for rank, taken in (1, False), (0, True):
             out = self.one("run", path).out if taken else self.fresh("out")
             kept = out.with_name("out.partial") if taken else out
-            job = self.start(path, "--sweep", "workload[0].size=900GB,1MB,901GB,2MB,902GB", "--seeds", 1, "-o", out)
+            job = self.start(path, "--sweep", "workload[0].size=900GB,1MB,901GB,2MB,902GB", "--seeds", "1", "-o", out)
             await_condition(job, lambda kept=kept: len(finished(kept)) == 2)
             self.kill(job, rank)
             self.assertEqual([outcome(run) for _, run in finished(kept)], [outcome(run) for run in quick])
