@@ -52,14 +52,11 @@ static void describe_training(json_t *work, const struct workload_spec *spec, co
         json_real(training->sequence * model_token_flops(&training->shape, training->sequence)));
 }
 
-static void describe_file(json_t *work, const struct workload_spec *spec, const struct job *job,
-                          const struct job_ideal *ideal)
+static void describe_file(json_t *work, const struct job *job, const struct job_ideal *ideal)
 {
     /* A file of collectives has ranks, and the bytes that it moves depend on the algorithms. */
     if (job->input.ranks) {
         json_set_count(work, "ranks", job->input.ranks);
-        json_set_count(work, "tp", spec->training.sizes[DIMENSION_TP]);
-        json_set_count(work, "ep", spec->training.sizes[DIMENSION_EP]);
     } else {
         json_set_count(work, "bytes", ideal->bytes);
         set_time(work, "span_us", job->input.last_start_ps - job->input.first_start_ps);
@@ -86,7 +83,7 @@ static json_t *describe_entry(const struct run_setup *setup, const struct worklo
     json_t *work = json_pack("{ss}", "kind", spec->kind);
 
     if (strcmp(spec->kind, "file") == 0) {
-        describe_file(work, spec, job, ideal);
+        describe_file(work, job, ideal);
         return work;
     }
     if (job->input.global_batch) {

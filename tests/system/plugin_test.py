@@ -39,7 +39,7 @@ class Plugins(switch_test.Switch):
         printed = [self.call("-ec", block, program="sh", cwd=self.scratch,
                              env={**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}).stdout for block in blocks]
         self.assertIn("by_port.so", printed[0])
-        brief, long = json.loads((self.scratch / "sticky-sweep/result.json").read_text())["runs"]
+        brief, long = json.loads((self.scratch / "sticky-sweep/result.json").read_text())["runs"][::5]
         self.assertGreater(brief["policy_counters"]["moves"], long["policy_counters"].get("moves", 0))
 
     def test_the_installed_header_is_enough(self):

@@ -220,6 +220,26 @@ static void free_placed(void *data)
     free(placed);
 }
 
+/* Of what was read, so that it does not depend on how the file spells it. */
+static uint64_t digest_of(const struct playbook *playbook)
+{
+    uint64_t sizes[] = {playbook->tp, playbook->ep, playbook->pp};
+    uint64_t digest = digest_bytes(0, sizes, sizeof(sizes));
+
+    for (size_t stage = 0; stage < playbook->stages.count; stage++) {
+        const struct task_list *list = &playbook->stages.items[stage];
+
+        for (size_t i = 0; i < list->tasks.count; i++) {
+            const struct task *task = &list->tasks.items[i];
+            uint64_t fields[] = {stage,        task->kind,  task->group,  task->mode,
+                                 task->awaits, task->bytes, task->time_ps};
+
+            digest = digest_bytes(digest, fields, sizeof(fields));
+        }
+    }
+    return digest;
+}
+
 bool playbook_build(struct job *job, const struct playbook_format *format, const char *text,
                     const struct workload_entry *entry, struct error *error)
 {
@@ -239,7 +259,7 @@ bool playbook_build(struct job *job, const struct playbook_format *format, const
         return false;
     }
     job->input.ranks = (uint32_t)placed->hosts.hosts.count;
-    job->input.digest = digest_text(0, text);
+    job->input.digest = digest_of(&placed->playbook);
     playbook_add_streams(job, placed);
     return true;
 }
