@@ -3,3 +3,4 @@ railfab_library(railfab_lib
   LINKS PkgConfig::libpcap PkgConfig::libarchive PkgConfig::yaml-0.1 PkgConfig::jansson
         PkgConfig::libevent_core PkgConfig::libisal PkgConfig::libmnl PkgConfig::openssl
         PkgConfig::libzstd PkgConfig::zlib Threads::Threads m)
+include(scenario/hardware/embed.cmake)

@@ -8,6 +8,7 @@ file(MAKE_DIRECTORY ${shipped})
 foreach(folder configs pcaps)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${shipped}/${folder} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lib/scenario/hardware ${shipped}/hardware SYMBOLIC)
 
 add_custom_command(OUTPUT ${shipped}/scenario.schema.json DEPENDS railfab VERBATIM
   COMMAND railfab schema > ${shipped}/scenario.schema.json)
@@ -52,6 +53,7 @@ install(FILES dataplane/policy/railfab_policy.h DESTINATION include COMPONENT he
 
 install(FILES ${shipped}/scenario.schema.json DESTINATION share/railfab)
 install(DIRECTORY configs DESTINATION share/railfab PATTERN systemd EXCLUDE)
+install(DIRECTORY lib/scenario/hardware DESTINATION share/railfab FILES_MATCHING PATTERN *.yaml)
 install(DIRECTORY pcaps DESTINATION share/railfab PATTERN ddp EXCLUDE)
 install(DIRECTORY configs/systemd/ DESTINATION lib/systemd/system)
 

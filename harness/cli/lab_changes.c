@@ -157,7 +157,8 @@ bool apply_verb(struct lab *lab, const struct lab_arguments *arguments, struct e
     bool applied =
         load(&blueprint, arguments, error) && lab_lock(lab, error) &&
         blueprint_copy_certificates(&blueprint, lab, error) &&
-        blueprint_copy_plugin(&blueprint, lab, error) && check_plugin(lab, &blueprint, error) &&
+        blueprint_copy_plugin(&blueprint, lab, error) &&
+        blueprint_copy_profiles(&blueprint, lab, error) && check_plugin(lab, &blueprint, error) &&
         lab_write_file(lab, "applied.yaml", blueprint.text, error) &&
         tell_control(lab, "scenario.apply",
                      json_pack("{ss so}", "path", copy, "settings", blueprint_settings(&blueprint)),

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "console/interrupt.h"
+#include "experiment/assumptions.h"
 #include "experiment/combination_check.h"
 #include "experiment/deal.h"
 #include "experiment/errand.h"
@@ -93,8 +94,11 @@ static int report(struct sweep *sweep, const json_t *baseline, bool interrupted)
     bool regressed = baseline && baseline_compare(result, baseline, options->tolerance);
     bool completed = all_completed(json_object_get(result, "runs"));
     enum sweep_outcome outcome = completed && !regressed ? SWEEP_PASSED : SWEEP_FAILED;
+    char *assumed = assumptions_text(&sweep->combinations, sweep->experiment);
     struct error error;
 
+    json_object_set_new(result, "assumed", json_any_text(assumed));
+    free(assumed);
     suggestions_add(result, sweep->experiment, &sweep->combinations);
     result_note_planned_runs(result, sweep_planned_runs(sweep));
     if (sweep->experiment->recording)

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "console/interrupt.h"
+#include "experiment/assumptions.h"
 #include "experiment/checkpoint.h"
 #include "experiment/fingerprint.h"
 #include "report/result.h"
@@ -49,12 +50,16 @@ void sweep_print_warnings(struct sweep *sweep)
     pthread_mutex_unlock(&sweep->lock);
 }
 
-static void print_heading(const struct experiment *experiment, const struct combination *first)
+static void print_heading(const struct sweep *sweep)
 {
-    const struct run_options *options = experiment->options;
+    const struct run_options *options = sweep->experiment->options;
+    const struct combination *first = &sweep->combinations.valid.items[0];
+    char *assumed = assumptions_text(&sweep->combinations, sweep->experiment);
 
-    printf("%s: ", basename(experiment->scenario_name));
-    if (!options->sweeps.count && !experiment_compares_fabrics(experiment))
+    puts(assumed);
+    free(assumed);
+    printf("%s: ", basename(sweep->experiment->scenario_name));
+    if (!options->sweeps.count && !experiment_compares_fabrics(sweep->experiment))
         printf("%s hosts on %s switch%s, ", format_count(first->gpu_count).text,
                format_count(first->switch_count).text, first->switch_count == 1 ? "" : "es");
     if (options->slowdown > 0)
@@ -72,7 +77,7 @@ static void announce(struct sweep *sweep)
 {
     if (!sweep->is_announced && !atomic_exchange(&sweep->is_announced, true) &&
         !sweep->experiment->options->scenario.json)
-        print_heading(sweep->experiment, &sweep->combinations.valid.items[0]);
+        print_heading(sweep);
 }
 
 static void note_failure(struct sweep *sweep, size_t number, const struct error *error)

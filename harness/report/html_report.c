@@ -128,11 +128,11 @@ static json_t *overview_json(const json_t *result, const char *title)
     for (size_t i = 0; i < notes.lines.count; i++)
         json_array_append_new(sentences, json_string(notes.lines.items[i]));
     warnings_free(&notes);
-    return json_pack("{so ss ss ss ss so so so}", "title", json_any_text(title), "headline",
-                     result_text(result, "headline"), "verdict_heading", verdict_heading(result),
-                     "version", RAILFAB_VERSION, "clock", result_text(result, "runs.0.clock"),
-                     "combinations", combinations, "notes", sentences, "warnings",
-                     shown_warnings(result));
+    return json_pack("{so ss ss ss ss ss so so so}", "title", json_any_text(title), "assumed",
+                     result_text(result, "assumed"), "headline", result_text(result, "headline"),
+                     "verdict_heading", verdict_heading(result), "version", RAILFAB_VERSION,
+                     "clock", result_text(result, "runs.0.clock"), "combinations", combinations,
+                     "notes", sentences, "warnings", shown_warnings(result));
 }
 
 void html_report_write(struct html_report *report, const json_t *result, const char *title,

@@ -111,11 +111,29 @@ static void end_phases(struct conductor *conductor)
     }
 }
 
+/*
+ * Senders would go on trying for `give_up_after`. But once the last event is over, and nothing has
+ * got through to any host for as many timeouts as a NIC's retry count allows, nothing will.
+ */
+static bool is_cut_for_good(const struct conductor *conductor)
+{
+    const struct nic_spec *nic = &conductor->setup->request->scenario->nic;
+    const struct ledger *ledger = &conductor->whole.ledger;
+
+    if (nic->give_up_after_ps == 0 || ledger->last_in_outage == 0)
+        return false;
+
+    time_ps silence_ps = ledger->last_in_outage - nic->base_rtt_ps -
+                         time_max(ledger->last_arrival, last_scripted_time(conductor->setup));
+
+    return silence_ps / nic->timeout_ps > VERBS_MAX_RETRIES;
+}
+
 static bool has_stalled(struct conductor *conductor, time_ps next)
 {
     time_ps now = conductor->whole.now;
 
-    if (next == TIME_NEVER || conductor->whole.ledger.gave_up)
+    if (next == TIME_NEVER || conductor->whole.ledger.gave_up || is_cut_for_good(conductor))
         return true;
     if (now < conductor->last_move + conductor->quiet_ps || now < conductor->next_stall_check)
         return false;
@@ -152,8 +170,10 @@ static enum run_status judge(struct conductor *conductor, int64_t unfinished, ti
     conductor->is_drained = unfinished == 0;
     if (work_is_done && (!conductor->setup->endless || next >= limit))
         return RUN_COMPLETED;
-    if (!work_is_done && has_stalled(conductor, next))
+    if (!work_is_done && has_stalled(conductor, next)) {
+        conductor->whole.ledger.gave_up |= is_cut_for_good(conductor);
         return RUN_STALLED;
+    }
     if (next >= limit)
         return RUN_TIME_LIMIT;
     return conductor_report_progress(conductor) ? RUN_GOING : RUN_INTERRUPTED;

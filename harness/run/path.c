@@ -1,7 +1,7 @@
 #include "run/path.h"
 
 #include "host/roce/connection.h"
-#include "policy/policies.h"
+#include "host/roce/recovery.h"
 #include "topology/domains.h"
 #include "wire/roce.h"
 
@@ -42,16 +42,6 @@ char *path_text(const struct path *path, const struct topology *topology)
 static uint64_t wire_bytes(uint64_t payload)
 {
     return (payload + 3) / 4 * 4 + ROCE_OVERHEAD_BYTES + WIRE_OVERHEAD_BYTES;
-}
-
-/* Whether the packets of one queue pair take several paths, even with no other traffic. */
-static bool packets_are_spread(const struct scenario *scenario)
-{
-    enum granularity granularity = policy_granularity(scenario->routing.policy);
-
-    return granularity == PER_PACKET || scenario->nic.entropy != ENTROPY_FIXED ||
-           (granularity == PER_FLOWLET &&
-            scenario->routing.flowlet_gap_ps < scenario->nic.base_rtt_ps);
 }
 
 /*

@@ -18,7 +18,7 @@ static bool check_nic(const struct scenario *scenario, struct error *error)
     if (!congestion)
         return blame(scenario, "nic.congestion_control", error);
 
-    const struct recovery *recovery = recovery_find(scenario->nic.recovery, error);
+    const struct recovery *recovery = recovery_for(scenario, error);
 
     if (!recovery)
         return blame(scenario, "nic.recovery", error);

@@ -167,10 +167,6 @@ bool setup_check(struct run_setup *setup, const struct run_request *request, str
         !build_tables(setup, error) || !try_policy(setup, NULL, error) ||
         !memory_check_run(request, &setup->workload, error))
         return false;
-    if (frames && topology->scale_up.present)
-        warnings_add(&setup->warnings,
-                     "fabric.scale_up has no effect on recorded frames, which all "
-                     "cross Ethernet; --mode messages uses it");
     setup->seats = hosts_seat(topology, &setup->workload, error);
     return setup->seats;
 }

@@ -46,6 +46,8 @@ static void add_ledger(struct ledger *sum, const struct ledger *more)
     sum->streams_left += more->streams_left;
     sum->first_send = time_min(sum->first_send, more->first_send);
     sum->last_delivery = time_max(sum->last_delivery, more->last_delivery);
+    sum->last_arrival = time_max(sum->last_arrival, more->last_arrival);
+    sum->last_in_outage = time_max(sum->last_in_outage, more->last_in_outage);
     sum->frames_ideal = time_max(sum->frames_ideal, more->frames_ideal);
     sum->gave_up |= more->gave_up;
     sum->changed_source_port |= more->changed_source_port;

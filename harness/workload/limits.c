@@ -6,7 +6,7 @@
 
 #define SAMPLED_STREAMS 64
 
-static bool streams_fit(double streams, struct error *error)
+bool limits_check_streams(double streams, struct error *error)
 {
     return streams <= WORKLOAD_MAX_STREAMS ||
            BAD_INPUT(
@@ -26,8 +26,9 @@ bool limits_check_entries(const struct scenario *scenario, const struct topology
 
         /* A file may use few of the hosts. */
         if (strcmp(spec->kind, "file") != 0)
-            streams += (double)(listed ? listed : topology_gpus(topology)) * spec->channels;
-        if (!streams_fit(streams, error)) {
+            streams += (double)(listed ? listed : topology_gpus(topology)) *
+                       (spec->channels == CHANNELS_PER_NIC ? 1 : spec->channels);
+        if (!limits_check_streams(streams, error)) {
             error_prefix(error, "%s: ", spec->place);
             return false;
         }
@@ -67,7 +68,7 @@ bool limits_add_job(struct workload_size *size, const struct job *job, struct er
 {
     size->streams += (double)job->streams.count;
     size->steps += job->steps;
-    if (!streams_fit(size->streams, error))
+    if (!limits_check_streams(size->streams, error))
         return false;
     if (size->steps > WORKLOAD_MAX_STEPS)
         return BAD_INPUT(

@@ -20,3 +20,4 @@ struct workload_size {
 bool limits_check_entries(const struct scenario *scenario, const struct topology *topology,
                           struct error *error);
 bool limits_add_job(struct workload_size *size, const struct job *job, struct error *error);
+bool limits_check_streams(double streams, struct error *error);

@@ -202,11 +202,13 @@ bool schedule_job(struct job *job, const struct workload_entry *entry, struct te
 {
     const struct workload_spec *spec = entry->spec;
     struct scheduled *plan = memory_zeroed(1, sizeof(*plan));
+    uint32_t channels = spec->channels == CHANNELS_PER_NIC ? team.channels : spec->channels;
 
+    channels = channels ? channels : 1;
     *plan = (struct scheduled){
         .team = team,
-        .channels = spec->channels,
-        .lanes = spec->channels * team.schedule->strands,
+        .channels = channels,
+        .lanes = channels * team.schedule->strands,
         .iterations = spec->iterations,
         .start_ps = spec->start_ps,
         .compute_ps = spec->compute_ps,

@@ -76,6 +76,7 @@ struct team {
     struct rank_list hosts;
     uint32_t ranks;
     uint32_t helpers;      /* so many of the targets follow the schedule too */
+    uint32_t channels;     /* of a collective */
     uint32_t other_orders; /* channels take turns at the orders */
     uint32_t routes;       /* 0 for one to each strand */
     uint32_t busiest;

@@ -2,11 +2,27 @@
 
 #define MBPS UINT64_C(1000000)
 
-/* The default is tuned to hold an incast of this many flows, with payloads of this size. */
+/* `tuned` holds an incast of this many flows, with payloads of this size. */
 #define INCAST_FLOWS UINT64_C(64)
 #define PAYLOAD_BYTES 4096
 
-const char *const dcqcn_preset_names[] = {"default", "paper", NULL};
+const char *const dcqcn_preset_names[] = {"nvidia", "tuned", "paper", NULL};
+
+/* NVIDIA's published defaults for ConnectX, which are the same at every link rate. */
+static const struct dcqcn_spec nvidia = {
+    .gain = 5.0 / 1024,
+    .initial_alpha = 1023.0 / 1024,
+    .alpha_timer_ps = 1 * PS_PER_US,
+    .rate_timer_ps = 300 * PS_PER_US,
+    .byte_counter = UINT64_C(32767) * 64,
+    .cnp_interval_ps = 4 * PS_PER_US,
+    .cut_interval_ps = 4 * PS_PER_US,
+    .fast_recovery_rounds = 1,
+    .additive_step_bps = 5 * MBPS,
+    .hyper_step_bps = 50 * MBPS,
+    .min_rate_bps = 1 * MBPS,
+    .clamp_target = false,
+};
 
 /*
  * Zhu et al., SIGCOMM 2015, for 40G. The paper gives no hyper step and no least rate: those two
@@ -63,6 +79,9 @@ void dcqcn_preset_apply(struct dcqcn_spec *dcqcn, uint64_t rate_bps)
 {
     char *preset = dcqcn->preset;
 
-    *dcqcn = strcmp(preset, "paper") == 0 ? paper : suited_to(rate_bps);
+    if (strcmp(preset, "tuned") == 0)
+        *dcqcn = suited_to(rate_bps);
+    else
+        *dcqcn = strcmp(preset, "paper") == 0 ? paper : nvidia;
     dcqcn->preset = preset;
 }

@@ -33,6 +33,7 @@ struct node {
     char *key; /* when the parent is a map */
     struct place key_place;
     char *text;
+    bool is_from_profile;
     ARRAY(struct node *) children;
 };
 

@@ -85,6 +85,36 @@ static const struct key global_keys[] = {
 #define GENERATED TIERED " " UNTIERED
 #define NOT_FROM_A_FILE GENERATED " graph"
 
+static bool note_scale_up(const struct scenario *scenario, void *section, struct error *error)
+{
+    (void)scenario;
+    (void)error;
+    ((struct scale_up_spec *)section)->present = true;
+    return true;
+}
+
+#define SCALE_UP(field) offsetof(struct scale_up_spec, field)
+
+static const struct key scale_up_keys[] = {
+    {"wiring", &choice_type, SCALE_UP(wiring), .only = NOT_FROM_A_FILE, .fallback = "switched",
+     .then = note_scale_up, .words = scale_up_wirings,
+     .help = "Through switches, as NVSwitch and UB are; a direct link to each peer, as HCCS has; "
+             "or over the Ethernet fabric, in a class of its own."},
+    {"rate", &rate_type, SCALE_UP(link.rate_bps), RATE_MIN_BPS, RATE_MAX_BPS,
+     .only = NOT_FROM_A_FILE, .automatic = "the profile's",
+     .help = "For each GPU, one way: 900 GB/s two-way is 3600Gbps. `scale_up: none` leaves a "
+             "domain's GPUs only Ethernet."},
+    {"delay", &time_type, SCALE_UP(link.delay_ps), LINK_MIN_DELAY_PS, LINK_MAX_DELAY_PS,
+     .only = NOT_FROM_A_FILE, .fallback = "500ns",
+     .help = "From one GPU to another, unless converged."},
+    {"relay", &flag_type, SCALE_UP(relay), .fallback = "false",
+     .help = "Traffic for another rail crosses the sender's domain to the NIC on that rail (PXN). "
+             "`rail-only` always does so."},
+    {"dscp", &count_type, SCALE_UP(dscp), 0, DSCP_COUNT - 1, .only = NOT_FROM_A_FILE,
+     .fallback = "4", .help = "The class of a domain's own traffic, when converged."},
+    {0},
+};
+
 const struct key fabric_keys[] = {
     {"topology", &word_type, AT(topology), .selects = true, .fallback = "clos",
      .words =
@@ -131,8 +161,7 @@ const struct key fabric_keys[] = {
      .automatic = "`uplink.count`", .derive = derive_core_cables,
      .help = "Parallel cables between a spine and each of its cores."},
     {"global", &section_type, 0, .keys = global_keys, .only = "dragonfly+"},
-    {"scale_up", &section_type, AT(scale_up), .keys = scale_up_keys, .optional = true,
-     .only = NOT_FROM_A_FILE},
+    {"scale_up", &section_type, AT(scale_up), .keys = scale_up_keys, .optional = true},
     {"reduction", &flag_type, AT(reduction), .fallback = "false",
      .help = "Switches can add up what passes through them, as with SHARP. `algorithm: switch` "
              "needs it."},
@@ -144,21 +173,6 @@ const struct key fabric_keys[] = {
      .help = "An htsim `.topo`, or an ns-3 or SimAI topology."},
     {0},
 };
-
-/* No cable joins two rails, so a domain's own network has to. */
-static bool relay_between_rails(const struct scenario *scenario, struct fabric_spec *fabric,
-                                struct error *error)
-{
-    if (!fabric->scale_up.present)
-        return BAD_KEY(scenario, "fabric.topology", error,
-                       "rail-only needs scale_up, since only a domain's own network joins its "
-                       "rails. Write it as scale_up: {rate: 3600Gbps, delay: 500ns}");
-    if (fabric->scale_up.wiring == SCALE_UP_CONVERGED)
-        return BAD_KEY(scenario, "fabric.scale_up.wiring", error,
-                       "rail-only cannot be converged, since no Ethernet path joins its rails");
-    fabric->scale_up.relay = true;
-    return true;
-}
 
 /* A host with too many links is refused when the topology is built. */
 static uint32_t count_listed_planes(const struct graph_spec *graph)
@@ -175,15 +189,15 @@ static uint32_t count_listed_planes(const struct graph_spec *graph)
 bool fabric_finish(const struct scenario *scenario, void *section, struct error *error)
 {
     struct fabric_spec *fabric = &((struct scenario *)section)->fabric;
+    bool relay = fabric->scale_up.relay; /* a topology file replaces the rest */
 
     fabric->rails_are_apart = strcmp(fabric->topology, "rail-only") == 0;
-    if (fabric->rails_are_apart && !relay_between_rails(scenario, fabric, error))
-        return false;
     if (fabric->path && !graph_file_read(fabric, error)) {
         scenario_blame(scenario, "fabric.path", error);
         return false;
     }
     if (fabric->graph.links.count)
         fabric->planes = count_listed_planes(&fabric->graph);
-    return scale_up_check(scenario, error);
+    fabric->scale_up.relay = relay;
+    return scale_up_finish(scenario, fabric, error);
 }

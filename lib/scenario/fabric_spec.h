@@ -53,6 +53,7 @@ extern const char *const scale_up_wirings[]; /* their names, and NULL */
 /* The network inside a domain. */
 struct scale_up_spec {
     bool present;
+    bool is_from_profile;
     uint32_t wiring;       /* an enum scale_up_wiring */
     struct link_spec link; /* for each GPU, each way; zeros when converged */
     bool relay;            /* traffic for another rail leaves by the domain's NIC on that rail */

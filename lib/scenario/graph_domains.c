@@ -147,7 +147,7 @@ bool graph_add_domains(struct fabric_spec *fabric, const struct nvlink *nvlinks,
     if (fabric->graph.links.count == 0)
         return add_idle_switch(fabric, error);
     fabric->rails = count_separate_rails(&fabric->graph, fabric->gpus_per_domain);
-    fabric->rails_are_apart = fabric->scale_up.relay = fabric->rails > 0;
+    fabric->rails_are_apart = fabric->rails > 0;
     if (!fabric->rails_are_apart && has_rails(&fabric->graph, fabric->gpus_per_domain))
         fabric->rails = fabric->gpus_per_domain;
     return true;

@@ -27,14 +27,27 @@ bool key_is_needed(const struct key *key, const char *variant)
            (has_word(key->needed, "*") || (variant && has_word(key->needed, variant)));
 }
 
+bool key_takes_auto(const struct key *key)
+{
+    return key->automatic || key->fallback || key->optional;
+}
+
 const struct node *key_given(const struct key *key, const struct node *map)
 {
     const struct node *node = node_child(map, key->name);
 
     if (!node || (node->type == NODE_EMPTY && key->keys))
         return NULL;
-    return key->automatic && node->type == NODE_TEXT && strcasecmp(node->text, "auto") == 0 ? NULL
-                                                                                            : node;
+    if (node->type != NODE_TEXT)
+        return node;
+    if (key->default_word && strcasecmp(node->text, key->default_word) == 0)
+        return NULL;
+    return key_takes_auto(key) && strcasecmp(node->text, "auto") == 0 ? NULL : node;
+}
+
+bool node_is_none(const struct node *node)
+{
+    return node && node->type == NODE_TEXT && strcasecmp(node->text, "none") == 0;
 }
 
 const char *node_text(const struct node *node, struct error *error)
@@ -76,7 +89,7 @@ static bool refuse_unknown(const struct key *keys, const struct node *node, stru
     return node_blame_key(node, error);
 }
 
-static bool keys_are_known(const struct key *keys, const struct node *map, struct error *error)
+bool keys_are_known(const struct key *keys, const struct node *map, struct error *error)
 {
     if (map->type != NODE_MAP && map->type != NODE_EMPTY)
         return BAD_NODE(map, error, "expected keys with their values, such as \"%s: ...\"",
@@ -112,7 +125,8 @@ static bool read_key(const struct reading *reading, const struct key *key, const
     const struct node *node = key_given(key, map);
     void *value = (char *)section + key->offset;
 
-    if ((reading->is_override && !node_child(map, key->name)) || (key->optional && !node))
+    if ((reading->is_override && !node_child(map, key->name)) ||
+        (key->optional && (!node || node_is_none(node))))
         return true;
     if (!node && key_is_needed(key, reading->variant))
         return BAD_NODE(map, error, "\"%s\" is missing. %s", key->name, key->help);

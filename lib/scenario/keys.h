@@ -37,12 +37,13 @@ struct key {
     uint64_t max;             /* 0 for the type's own limit */
     const char *const *words; /* that it may be, ending with NULL */
     const struct key *keys;   /* of a section, or of each entry of a list */
-    bool optional;            /* a section that has no defaults unless it is there */
-    bool selects;             /* the first key, whose value is the variant */
-    const char *only;         /* the variants that use it, between spaces; NULL for all */
-    const char *needed;       /* those that cannot do without it; "*" for all */
-    const char *fallback;     /* the default, as YAML */
+    bool optional;        /* a section that has no defaults unless it is there, and may be `none` */
+    bool selects;         /* the first key, whose value is the variant */
+    const char *only;     /* the variants that use it, between spaces; NULL for all */
+    const char *needed;   /* those that cannot do without it; "*" for all */
+    const char *fallback; /* the default, as YAML */
     const char *automatic;    /* or in words, when it follows from other keys; `auto` asks for it */
+    const char *default_word; /* another word for `auto` */
     /* Both are given the section's struct: `derive` if the key is left out, then `then` always. */
     void (*derive)(const struct scenario *scenario, void *section);
     bool (*then)(const struct scenario *scenario, void *section, struct error *error);
@@ -60,6 +61,11 @@ void keys_write_reference(const struct key *keys, FILE *out);
 const struct key *key_find(const struct key *keys, const char *name);
 bool key_is_used(const struct key *key, const char *variant);
 bool key_is_needed(const struct key *key, const char *variant);
+/* Whether `auto` may stand for leaving the key out. */
+bool key_takes_auto(const struct key *key);
+/* False with an error if the node is no map, or has a key that the table lacks. */
+bool keys_are_known(const struct key *keys, const struct node *map, struct error *error);
+bool node_is_none(const struct node *node);
 /* What the section's map holds for the key; NULL if that is nothing, or `auto`. */
 const struct node *key_given(const struct key *key, const struct node *map);
 /* The node's text, or NULL with an error when it is a list, a map or empty. */
@@ -85,7 +91,6 @@ extern const struct value_type path_type;      /* char *, absolute */
 
 extern const struct key scenario_keys[];
 extern const struct key fabric_keys[];
-extern const struct key scale_up_keys[];
 extern const struct key switch_keys[];
 extern const struct key routing_keys[];
 extern const struct key nic_keys[];
@@ -106,8 +111,9 @@ extern const struct value_type workloads_type; /* the scenario's `workloads` */
 
 /* Checks the fabric's keys against each other, and reads its file if it has one. */
 bool fabric_finish(const struct scenario *scenario, void *section, struct error *error);
-/* Checks `scale_up` against the rest of the fabric. */
-bool scale_up_check(const struct scenario *scenario, struct error *error);
+/* Checks `scale_up` against the rest of the fabric, and settles whether it relays. */
+bool scale_up_finish(const struct scenario *scenario, struct fabric_spec *fabric,
+                     struct error *error);
 
 /* False, as BAD_INPUT() is, with the place of the key at this dotted path before the message. */
 #define BAD_KEY(scenario, path, error, ...) \

@@ -68,6 +68,8 @@ static void write_key(struct writer writer, const struct key *key, const struct 
     writer.starts_entry = false;
     if (key->type == &workloads_type) {
         write_workloads(writer, node, section);
+    } else if (key->optional && node_is_none(node)) {
+        fputs(" none\n", writer.out);
     } else if (key->type == &section_type) {
         fputc('\n', writer.out);
         writer.indent += INDENT;

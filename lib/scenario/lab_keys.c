@@ -226,7 +226,7 @@ bool scenario_suits_lab(const struct scenario *scenario, struct warnings *warnin
     if (scenario->workloads.count > 0 || scenario->time_limit_ps != TIME_NEVER)
         warnings_add(warnings, "workload and time_limit are for `railfab run`: a lab carries what "
                                "its hosts send");
-    if (scenario->fabric.scale_up.present)
+    if (scenario->fabric.scale_up.present && !scenario->fabric.scale_up.is_from_profile)
         warnings_add(warnings, "scale_up is for `railfab run`: in a lab all goes by Ethernet");
     return true;
 }

@@ -5,6 +5,7 @@
 
 #define AT(field) offsetof(struct nic_spec, field)
 #define DCQCN(field) offsetof(struct dcqcn_spec, field)
+#define MAX_RETRIES 1000000
 #define PRESET "the preset's"
 
 /* The largest payload that leaves a first packet room for a VLAN tag. */
@@ -18,9 +19,11 @@ static bool apply_preset(const struct scenario *scenario, void *section, struct 
 }
 
 static const struct key dcqcn_keys[] = {
-    {"preset", &word_type, DCQCN(preset), .words = dcqcn_preset_names, .fallback = "default",
-     .then = apply_preset,
-     .help = "`paper` is that of Zhu et al. for 40G; `default` suits the link rate."},
+    {"preset", &word_type, DCQCN(preset), .words = dcqcn_preset_names, .fallback = "nvidia",
+     .default_word = "default", .then = apply_preset,
+     .help =
+         "`nvidia` has ConnectX's defaults, `tuned` suits the link rate, and `paper` is that of "
+         "Zhu et al. for 40G. `default` is the same as `auto`."},
     {"gain", &share_type, DCQCN(gain), .automatic = PRESET,
      .help = "g, the weight of a new sample in alpha."},
     {"initial_alpha", &share_type, DCQCN(initial_alpha), .automatic = PRESET,
@@ -69,13 +72,24 @@ static void derive_base_rtt(const struct scenario *scenario, void *section)
     ((struct nic_spec *)section)->base_rtt_ps = scenario_round_trip(scenario);
 }
 
-static void derive_recovery(const struct scenario *scenario, void *section)
+static bool parse_recovery(const struct key *key, const char *text, void *value,
+                           struct error *error)
+{
+    return word_type.parse(key, text, value, error);
+}
+
+/* A word that is written back as it was given, since its default depends on the policy's code. */
+static const struct value_type recovery_type = {"word", .parse = parse_recovery,
+                                                .release = release_text};
+
+/* Each timeout after the first is up to a quarter longer, and so an eighth on average. */
+static void derive_retries(const struct scenario *scenario, void *section)
 {
     struct nic_spec *nic = section;
+    time_ps retries = nic->give_up_after_ps / (nic->timeout_ps + nic->timeout_ps / 8);
 
     (void)scenario;
-    nic->recovery =
-        text_copy(strcmp(nic->congestion_control, "nscc") == 0 ? "selective" : "go-back-n");
+    nic->retries = (uint32_t)time_min(time_max(retries, VERBS_MAX_RETRIES), MAX_RETRIES);
 }
 
 static void derive_queue_pairs(const struct scenario *scenario, void *section)
@@ -117,8 +131,9 @@ const struct key nic_keys[] = {
      .derive = derive_base_rtt, .automatic = "that of the fabric's longest path",
      .help = "The round trip of a full packet with no queue, for `nscc` and `selective`."},
     {"nscc", &section_type, AT(nscc), .keys = nscc_keys},
-    {"recovery", &word_type, AT(recovery), .derive = derive_recovery,
-     .automatic = "`go-back-n`, or `selective` with `nscc`",
+    {"recovery", &recovery_type, AT(recovery),
+     .automatic = "`selective` with `nscc`, or if the policy or the entropy reorders packets; "
+                  "otherwise `go-back-n`",
      .help = "How lost packets are sent again: `go-back-n` or `selective`."},
     {"entropy", &choice_type, AT(entropy), .words = entropy_words, .fallback = "fixed",
      .help = "When a queue pair changes its UDP source port, and so its path."},
@@ -130,7 +145,10 @@ const struct key nic_keys[] = {
     {"timeout", &time_type, AT(timeout_ps), PS_PER_NS, .derive = derive_timeout,
      .automatic = "10ms, and longer in proportion below 100Gbps",
      .help = "How long a sender waits for an acknowledgement."},
-    {"retries", &count_type, AT(retries), 0, 1000000, .fallback = "7",
+    {"give_up_after", &time_type, AT(give_up_after_ps), 0, 1000 * PS_PER_S, .fallback = "0s",
+     .help = "About how long an outage a connection survives, unless `retries` is given."},
+    {"retries", &count_type, AT(retries), 0, MAX_RETRIES, .derive = derive_retries,
+     .automatic = "as many as fit in `give_up_after`, and at least 7",
      .help = "Timeouts in a row that a connection survives."},
     {"window", &size_type, AT(window_bytes), .fallback = "0",
      .help = "The most unacknowledged payload of a queue pair; 0 is no window."},

@@ -5,6 +5,9 @@
 
 #include "base/time.h"
 
+/* The most that a queue pair's retry count can be set to. */
+#define VERBS_MAX_RETRIES 7
+
 struct dcqcn_spec {
     char *preset; /* gives the defaults of the other keys */
     double gain;  /* g, the weight of a new sample in alpha */
@@ -47,11 +50,12 @@ struct nic_spec {
     struct dcqcn_spec dcqcn;
     time_ps base_rtt_ps; /* of a full packet and its acknowledgement, on the longest path */
     struct nscc_spec nscc;
-    char *recovery;
+    char *recovery;       /* NULL for `auto`: see recovery_for() */
     uint32_t entropy;     /* an enum entropy */
     uint32_t queue_pairs; /* per peer, from 1 to 256 */
     uint32_t ack_every;
     time_ps timeout_ps;
+    time_ps give_up_after_ps;
     uint32_t retries;
     uint64_t window_bytes; /* unacknowledged payload per queue pair; 0 for no window */
     uint32_t cnp_dscp;

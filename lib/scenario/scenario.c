@@ -4,12 +4,15 @@
 
 #include "base/text_file.h"
 #include "scenario/graph.h"
-#include "scenario/keys.h"
+#include "scenario/hardware.h"
 
 #define AT(field) offsetof(struct scenario, field)
 
-/* The fabric comes first, since its link rate decides other defaults. */
+/* The profiles come first, and then the fabric, since its link rate decides other defaults. */
 const struct key scenario_keys[] = {
+    {"hardware", &hardware_type, AT(hardware), .fallback = "typical",
+     .help = "[Profiles](hardware.md) of defaults, by name or path. Later ones lie over earlier "
+             "ones, and all lie over `typical` and under the scenario's own keys."},
     {"fabric", &section_type, AT(fabric), .keys = fabric_keys, .needed = "*", .then = fabric_finish,
      .help = "It gives the topology and its links."},
     {"switch", &section_type, AT(switches), .keys = switch_keys},

@@ -42,8 +42,19 @@ struct event_spec {
 #define SCENARIO_MAX_EVENTS 1024
 #define SCENARIO_MAX_WORKLOADS 4096
 
+struct hardware_profile {
+    char *name; /* or a file's path */
+    bool is_file;
+    struct document *document;
+};
+
+struct hardware_spec {
+    ARRAY(struct hardware_profile) profiles; /* `typical`, and then those that were named */
+};
+
 struct scenario {
     char *name; /* the file's, as the user gave it */
+    struct hardware_spec hardware;
     struct fabric_spec fabric;
     struct switch_spec switches; /* before any override */
     struct routing_spec routing;

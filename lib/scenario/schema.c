@@ -20,7 +20,7 @@ static json_t *needed_names(const struct key *keys, const char *variant)
 /* The reader takes `auto`, or an empty section, as left out. */
 static json_t *schema_of_unused(const struct key *key)
 {
-    if (key->automatic)
+    if (key->automatic || (key->fallback && !key->keys))
         return schema_of_word("auto");
     return key->keys ? json_pack("{ss}", "type", "null") : json_false();
 }
@@ -126,6 +126,13 @@ static json_t *schema_of_key(const struct key *key)
     json_object_update_new(schema, schema_of_value(key));
     if (key->type == &section_type && key_is_needed(key, NULL))
         json_object_set_new(schema, "type", json_string("object"));
+    if (key->optional) {
+        json_t *word = schema_of_word("none");
+
+        json_array_append_new(json_object_get(schema, "type"), json_string("string"));
+        json_object_set(schema, "pattern", json_object_get(word, "pattern"));
+        json_decref(word);
+    }
     add_inner_keys(schema, key);
     return schema;
 }

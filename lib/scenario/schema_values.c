@@ -33,6 +33,8 @@ static const struct form forms[] = {
      .more = "{\"minimum\": 0, \"maximum\": 1}"},
     {"count", "integer string", NUMBER, .is_bounded = true},
     {"count, or `per-switch`", "integer string", NUMBER "|per-switch", .more = "{\"minimum\": 1}"},
+    {"`per-nic` or a count", "integer string", NUMBER "|per-nic", .is_bounded = true},
+    {"profile, or a list", "string array", .each = "text"},
     {"size", "integer string", SIZE, .is_bounded = true},
     {"size or range", "integer string object", SIZE "(\\s*-\\s*" SIZE ")?", .is_bounded = true},
     {"rate", "string", .pattern = RATE},
@@ -126,7 +128,9 @@ static char *pattern_of(const struct form *form, const struct key *key)
         pattern = or_word(pattern, key->fallback);
     for (size_t i = 0; key->words && key->words[i]; i++)
         pattern = or_word(pattern, key->words[i]);
-    return pattern && key->automatic ? or_word(pattern, "auto") : pattern;
+    if (pattern && key->default_word)
+        pattern = or_word(pattern, key->default_word);
+    return pattern && key_takes_auto(key) ? or_word(pattern, "auto") : pattern;
 }
 
 static json_t *split_types(const char *names)

@@ -65,6 +65,26 @@ static bool read_sizes(const struct reading *reading, const struct key *key,
 
 const struct value_type sizes_type = {"size or range", .read = read_sizes, .bound = exact_size};
 
+static bool parse_channels(const struct key *key, const char *text, void *value,
+                           struct error *error)
+{
+    const struct key word = {.words = (const char *const[]){"per-nic", NULL}};
+    uint32_t index = 0;
+
+    if (!choice_type.parse(&word, text, &index, error))
+        return count_type.parse(key, text, value, error);
+    *(uint32_t *)value = CHANNELS_PER_NIC;
+    return true;
+}
+
+static struct quantity channels_bound(uint64_t bound)
+{
+    return count_type.bound(bound);
+}
+
+static const struct value_type channels_type = {"`per-nic` or a count", .parse = parse_channels,
+                                                .bound = channels_bound};
+
 /* A `file` keeps 0 for a size that is not given, since the file itself may give it. */
 static void default_to_one(struct workload_spec *entry, size_t dimension)
 {
@@ -83,6 +103,8 @@ static void derive_ep(const struct scenario *scenario, void *section)
     (void)scenario;
     default_to_one(section, DIMENSION_EP);
 }
+
+const char *const rank_order_names[] = {"listed", "topology", "random", NULL};
 
 const struct key workload_keys[] = {
     {"kind", &word_type, AT(kind), .selects = true, .needed = "*",
@@ -104,7 +126,7 @@ const struct key workload_keys[] = {
     {"root", &host_type, AT(root), .only = "broadcast", .automatic = "the first rank",
      .help = "The host that has the data."},
     {"order", &choice_type, AT(order), .only = COLLECTIVES, .fallback = "listed",
-     .words = (const char *const[]){"listed", "topology", "random", NULL},
+     .words = rank_order_names,
      .help = "The order of the ranks in a ring or tree: as listed, with neighbours kept close in "
              "the fabric, or shuffled by the seed."},
     {"imbalance", &factor_type, AT(imbalance), .only = "alltoall training", .fallback = "1",
@@ -131,12 +153,14 @@ const struct key workload_keys[] = {
      .help = "How the file writes decimals, where `1.500` or `1,500` could be read two ways."},
     {"iterations", &count_type, AT(iterations), 1, 1000000, .only = STEPPED, .fallback = "1",
      .help = "How many times it runs, for each size."},
-    {"channels", &count_type, AT(channels), 1, 64, .only = REPEATABLE, .fallback = "1",
-     .help = "Parts of the data that travel side by side."},
+    {"channels", &channels_type, AT(channels), 1, MAX_CHANNELS, .only = REPEATABLE, .fallback = "1",
+     .help = "Parts of the data that travel side by side. `per-nic` gives a ring or tree one for "
+             "each NIC that it has in a domain."},
     {"compute", &time_type, AT(compute_ps), .only = REPEATABLE, .fallback = "0ns",
      .help = "The wait between iterations."},
-    {"skew", &time_type, AT(skew_ps), .only = STEPPED, .fallback = "0ns",
-     .help = "Each rank starts each iteration up to this late, at random."},
+    {"skew", &time_type, AT(skew_ps), .only = STEPPED " file", .fallback = "0ns",
+     .help = "Each rank starts each iteration up to this late, at random. A `file` of flows keeps "
+             "its own starts."},
     {"stragglers", &stragglers_type, 0, .only = STEPPED, .fallback = "{}",
      .help = "Hosts that start each iteration late, such as `{3: 50us}`."},
     {"start", &time_type, AT(start_ps), .fallback = "0ns", .help = "When the entry starts."},
@@ -196,6 +220,11 @@ const struct key workload_keys[] = {
              "scale its figures back."},
     {0},
 };
+
+bool workload_uses_key(const struct workload_spec *entry, const char *name)
+{
+    return key_is_used(key_find(workload_keys, name), entry->kind);
+}
 
 static bool check_poisson(const struct workload_spec *entry, const struct node *node,
                           struct error *error)

@@ -42,6 +42,9 @@ enum decimal_mark {
 };
 
 /* One entry of `workload`. Each kind accepts only the keys that it uses. */
+#define CHANNELS_PER_NIC 0
+#define MAX_CHANNELS 256
+
 struct workload_spec {
     char *place; /* "lab.yaml:12:5: workload[0]", for errors found later */
     char *kind;
@@ -72,3 +75,8 @@ struct workload_spec {
     uint32_t decimal_mark; /* an enum decimal_mark */
     struct training_spec training;
 };
+
+extern const char *const rank_order_names[];
+
+/* Whether the entry's kind has this key. */
+bool workload_uses_key(const struct workload_spec *entry, const char *name);

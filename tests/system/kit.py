@@ -73,8 +73,9 @@ class Case(unittest.TestCase):
         return path
 
     def scenario(self, fabric, *workload, switch=(), **sections):
-        """Writes a scenario as JSON, which is YAML. Switches add no latency unless asked to."""
-        body = {"fabric": fabric, "switch": {"latency": "0ns", **dict(switch)}, **sections}
+        """Writes a scenario as JSON, which is YAML. Unless a test chooses otherwise, the hardware
+        is ideal and switches add no latency, so that times follow from arithmetic."""
+        body = {"hardware": "ideal", "fabric": fabric, "switch": {"latency": "0ns", **dict(switch)}, **sections}
         if workload:
             body["workload"] = workload
         return self.write("scenario.yaml", json.dumps(body, indent=1))

@@ -13,8 +13,9 @@ static inline bool window_is_open(const struct island *island, const struct send
     uint64_t outstanding = sender->next_psn - sender->acknowledged_psn;
     uint64_t window = island->spec->window_bytes;
 
-    return outstanding == 0 || (outstanding < MAX_OUTSTANDING_PACKETS &&
-                                (!window || (outstanding + 1) * island->spec->mtu <= window));
+    return outstanding == 0 ||
+           (outstanding < MAX_OUTSTANDING_PACKETS && !sender_is_in_outage(sender) &&
+            (!window || (outstanding + 1) * island->spec->mtu <= window));
 }
 
 static void wake(struct island *island, struct sender *sender, time_ps now)

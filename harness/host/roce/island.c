@@ -67,6 +67,8 @@ static inline void receive(struct island *island, const struct packet *packet, t
         port_follow_pauses(island, port, now);
     } else if (packet->kind == PACKET_IPV4) {
         island->ledger->delivered++;
+        if (packet->flags & PACKET_FOREGROUND)
+            island->ledger->last_arrival = time_max(island->ledger->last_arrival, now);
         if (packet->flags & PACKET_DATA)
             receiver_take(island, port, packet, now);
         else if (roce_is_probe(packet))
@@ -130,7 +132,7 @@ static struct island model_island(struct hosts *hosts)
         .setup = hosts->setup,
         .spec = spec,
         .congestion = congestion_find(spec->congestion_control, &error),
-        .recovery = recovery_find(spec->recovery, &error),
+        .recovery = recovery_for(hosts->setup->scenario, &error),
         .lossless = hosts->setup->lossless,
     };
 

@@ -1,12 +1,40 @@
 #include "host/roce/recovery.h"
 
+#include "host/congestion/congestion.h"
+#include "policy/policies.h"
+
 static const struct recovery *const recoveries[] = {
     &recovery_go_back_n,
     &recovery_selective,
 };
 
-const struct recovery *recovery_find(const char *name, struct error *error)
+bool packets_are_spread(const struct scenario *scenario)
 {
+    enum granularity granularity = policy_granularity(scenario->routing.policy);
+
+    return granularity == PER_PACKET || scenario->nic.entropy != ENTROPY_FIXED ||
+           (granularity == PER_FLOWLET &&
+            scenario->routing.flowlet_gap_ps < scenario->nic.base_rtt_ps);
+}
+
+/* Go-back-N takes a reordered packet for a lost one, so no real fabric spreads packets over it. */
+static const struct recovery *choose_recovery(const struct scenario *scenario)
+{
+    struct error ignored;
+    const struct congestion_control *congestion =
+        congestion_find(scenario->nic.congestion_control, &ignored);
+
+    return packets_are_spread(scenario) || (congestion && congestion->acknowledged)
+               ? &recovery_selective
+               : &recovery_go_back_n;
+}
+
+const struct recovery *recovery_for(const struct scenario *scenario, struct error *error)
+{
+    const char *name = scenario->nic.recovery;
+
+    if (!name)
+        return choose_recovery(scenario);
     for (size_t i = 0; i < COUNT_OF(recoveries); i++)
         if (strcmp(recoveries[i]->name, name) == 0)
             return recoveries[i];

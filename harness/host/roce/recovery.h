@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "scenario/scenario.h"
 #include "wire/packet.h"
 
 struct island;
@@ -37,7 +37,9 @@ struct recovery {
 extern const struct recovery recovery_go_back_n;
 extern const struct recovery recovery_selective;
 
-/* The recovery of that name, or NULL with an error that lists the names. */
-const struct recovery *recovery_find(const char *name, struct error *error);
+/* Whether a queue pair's packets take several paths at once, even with no other traffic. */
+bool packets_are_spread(const struct scenario *scenario);
+/* The scenario's recovery, or NULL with an error that lists the names. */
+const struct recovery *recovery_for(const struct scenario *scenario, struct error *error);
 /* The name of a recovery; NULL past the last. */
 const char *recovery_name_at(size_t index);

@@ -37,6 +37,8 @@ static inline bool windows_are_open(const struct island *island, const struct se
 {
     const struct scoreboard *board = sender->scoreboard;
 
+    if (sender_is_in_outage(sender))
+        return board->lists[FATE_IN_FLIGHT].count == 0;
     return fits(island, board, island->spec->window_bytes) &&
            fits(island, board, sender->congestion.window_bytes);
 }

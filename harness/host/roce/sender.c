@@ -113,6 +113,8 @@ void sender_retry_timer(struct island *island, struct sender *sender, time_ps no
     island->recovery->time_out(island, sender, now);
     sender_move(island, sender);
     planes_try_next(island, sender, now);
+    if (sender->retries >= VERBS_MAX_RETRIES && (sender->model.flags & PACKET_FOREGROUND))
+        island->ledger->last_in_outage = now;
     if (sender->retries++ < island->spec->retries) {
         sender_wake(island, sender, now);
     } else {

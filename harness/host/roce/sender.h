@@ -34,7 +34,10 @@ static inline void sender_line_up(struct island *island, struct sender *sender, 
         return;
     }
 
-    time_ps wake_at = time_min(sender->ready_at, time_max(sender->congestion.timer_at, free_at));
+    /* It wakes for a rise in its rate, unless the gap ends within a round trip of that anyway. */
+    time_ps rises_at = time_max(sender->congestion.timer_at, free_at);
+    time_ps wake_at =
+        rises_at < sender->ready_at - island->spec->base_rtt_ps ? rises_at : sender->ready_at;
 
     sender->state = SENDER_PACED;
     sender->throttled_ps += resending ? 0 : wake_at - free_at;
@@ -109,6 +112,12 @@ static inline void sender_request_acknowledgement(struct island *island, struct 
     packet->roce_flags |= ROCE_ACK_REQUEST;
     if (sender->timeout_at == TIME_NEVER)
         sender_start_timer(island, sender, now);
+}
+
+/* Through a long outage it resends one packet at each timeout, and not all that it has. */
+static inline bool sender_is_in_outage(const struct sender *sender)
+{
+    return sender->retries > VERBS_MAX_RETRIES;
 }
 
 /* After progress, the timer starts again if an acknowledgement is still owed. */

@@ -1,6 +1,6 @@
 /* Whether an island can still move by itself, and if not, what it waits for. */
 #include "base/units.h"
-#include "host/roce/island.h"
+#include "host/roce/sender.h"
 
 static const char *name_of(const struct island *island, uint32_t host)
 {
@@ -27,14 +27,19 @@ bool island_has_timer(const void *state)
     return island->crossings > 0;
 }
 
+static bool has_no_answer(const struct sender *sender)
+{
+    return sender->state == SENDER_FAILED || sender_is_in_outage(sender);
+}
+
 static void describe_sender(const struct island *island, const struct sender *sender,
                             struct warnings *waits)
 {
     const char *source = name_of(island, sender->port->nic->host);
 
-    if (sender->state == SENDER_FAILED)
+    if (has_no_answer(sender))
         warnings_add(waits, "%s gave up on %s: no acknowledgement after %u retries, %s apart",
-                     source, name_of(island, sender->peer), island->spec->retries,
+                     source, name_of(island, sender->peer), sender->retries - 1,
                      format_time(island->spec->timeout_ps).text);
     else if (sender->oldest && (sender->port->link->pause.paused >> sender->model.priority & 1))
         warnings_add(waits, "%s has data for %s, but priority %u is paused", source,
@@ -51,7 +56,7 @@ void island_describe_waits(const void *state, struct warnings *waits, size_t lim
         const struct sender *sender = island->senders.items[i];
 
         if (sender && (sender->model.flags & PACKET_FOREGROUND) &&
-            (!gave_up || sender->state == SENDER_FAILED))
+            (!gave_up || has_no_answer(sender)))
             describe_sender(island, sender, waits);
     }
     for (size_t i = 0; !gave_up && i < island->streams.count && waits->lines.count < limit; i++) {

@@ -81,6 +81,7 @@ void blueprint_free(struct blueprint *blueprint)
     free(blueprint->topology_copy);
     free(blueprint->certificates_copy);
     free(blueprint->plugin_copy);
+    json_decref(blueprint->profile_copies);
 }
 
 bool blueprint_copy_topology(struct blueprint *blueprint, const struct lab *lab,
@@ -91,6 +92,25 @@ bool blueprint_copy_topology(struct blueprint *blueprint, const struct lab *lab,
     if (path)
         blueprint->topology_copy = lab_inputs_copy_file(lab, path, error);
     return !path || blueprint->topology_copy;
+}
+
+bool blueprint_copy_profiles(struct blueprint *blueprint, const struct lab *lab,
+                             struct error *error)
+{
+    const struct hardware_spec *hardware = &blueprint->scenario->hardware;
+
+    blueprint->profile_copies = json_array();
+    for (size_t i = 1; i < hardware->profiles.count; i++) {
+        const struct hardware_profile *profile = &hardware->profiles.items[i];
+        char *name = profile->is_file ? lab_inputs_copy_file(lab, profile->name, error)
+                                      : text_copy(profile->name);
+
+        if (!name)
+            return false;
+        json_array_append_new(blueprint->profile_copies, json_any_text(name));
+        free(name);
+    }
+    return true;
 }
 
 static bool has_other_servers(const struct lab_layout *layout)
@@ -151,6 +171,12 @@ json_t *blueprint_settings(const struct blueprint *blueprint)
     for (size_t i = 0; i < blueprint->setting_count; i++)
         json_array_append_new(settings, json_sprintf("%s=%s", blueprint->settings[i].key,
                                                      blueprint->settings[i].value));
+    if (blueprint->profile_copies) {
+        char *list = json_dumps(blueprint->profile_copies, 0);
+
+        json_array_append_new(settings, json_sprintf("hardware=%s", list));
+        free(list);
+    }
     add_path(settings, "fabric.path", scenario->fabric.path, blueprint->topology_copy);
     add_path(settings, "lab.certificates", scenario->lab.certificates,
              blueprint->certificates_copy);

@@ -15,6 +15,7 @@ struct blueprint {
     char *topology_copy;
     char *certificates_copy;
     char *plugin_copy;
+    json_t *profile_copies; /* `hardware`, with a copy's path for each file */
 };
 
 /* The settings must outlive it. Free it also when this fails. */
@@ -24,6 +25,8 @@ void blueprint_free(struct blueprint *blueprint);
 
 /* Only `deploy` needs this: the controller saves the topology of a scenario that is applied. */
 bool blueprint_copy_topology(struct blueprint *blueprint, const struct lab *lab,
+                             struct error *error);
+bool blueprint_copy_profiles(struct blueprint *blueprint, const struct lab *lab,
                              struct error *error);
 bool blueprint_copy_certificates(struct blueprint *blueprint, const struct lab *lab,
                                  struct error *error);

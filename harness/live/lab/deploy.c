@@ -116,6 +116,7 @@ bool lab_deploy(struct lab *lab, struct blueprint *blueprint, bool (*cancelled)(
            blueprint_copy_topology(blueprint, lab, error) &&
            blueprint_copy_certificates(blueprint, lab, error) &&
            blueprint_copy_plugin(blueprint, lab, error) &&
+           blueprint_copy_profiles(blueprint, lab, error) &&
            lay_network_apart(lab, blueprint, error) && lab_read_state(lab, error) &&
            lab_start(lab, cancelled, warnings, error);
 }

@@ -30,7 +30,8 @@ function drawPage() {
 
   document.title = `${overview.title} · railfab`;
   document.addEventListener("pointermove", showTooltip);
-  fill(document.getElementById("page"), {}, [masthead(overview, runs, total), verdictSection(overview),
+  fill(document.getElementById("page"), {}, [masthead(overview, runs, total),
+    html("p", { class: "muted assumed" }, overview.assumed), verdictSection(overview),
     comparisonSection(overview), runs.length > 0 && runSection(runs, total)]);
   document.body.dataset.state = "drawn";
 }

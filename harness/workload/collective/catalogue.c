@@ -2,17 +2,23 @@
 
 #include <string.h>
 
+#include "topology/domains.h"
 #include "workload/collective/algorithms.h"
 #include "workload/collective/order.h"
 #include "workload/collective/reduction_tree.h"
+#include "workload/limits.h"
 
 /* The host listed first is the root, whatever the order. */
 static bool from_root(struct team *team, const struct group_request *request,
                       const struct topology *topology, struct error *error)
 {
-    (void)topology;
     (void)error;
-    return hosts_start_at(team->hosts.hosts.items, team->ranks, request->hosts[0]);
+    if (team->other_orders == 0)
+        return hosts_start_at(team->hosts.hosts.items, team->ranks, request->hosts[0]);
+    for (size_t order = 0; order <= team->other_orders; order++)
+        hosts_start_in_domain_of(team->hosts.hosts.items + order * team->ranks, team->ranks,
+                                 request->hosts[0], topology);
+    return true;
 }
 
 static bool in_one_row(struct team *team, const struct group_request *request,
@@ -70,26 +76,26 @@ static bool by_domain_under_switches(struct team *team, const struct group_reque
 
 /* A kind's first algorithm is its default. */
 static const struct algorithm algorithms[] = {
-    {"allreduce", "ring", &ring_allreduce, NULL},
-    {"allreduce", "tree", &tree_allreduce, NULL},
-    {"allreduce", "halving-doubling", &halving_doubling_allreduce, NULL},
-    {"allreduce", "hierarchical", &grid_allreduce, by_domain},
-    {"allreduce", "2d-torus", &grid_allreduce, as_torus},
-    {"allreduce", "direct", &grid_allreduce, in_one_row},
-    {"allreduce", "naive", &naive_allreduce, from_root},
-    {"allreduce", "switch", &switch_allreduce, under_switches},
-    {"allreduce", "hierarchical-switch", &switch_allreduce, by_domain_under_switches},
-    {"allgather", "ring", &ring_allgather, NULL},
-    {"allgather", "hierarchical", &grid_allgather, by_domain},
-    {"allgather", "direct", &direct_allgather, NULL},
-    {"reducescatter", "ring", &ring_reducescatter, NULL},
-    {"reducescatter", "hierarchical", &grid_reducescatter, by_domain},
-    {"reducescatter", "direct", &direct_reducescatter, NULL},
-    {"alltoall", "direct", &direct_alltoall, NULL},
-    {"alltoall", "pairwise", &pairwise_alltoall, NULL},
-    {"alltoall", "hierarchical", &hierarchical_alltoall, by_domain},
-    {"broadcast", "ring", &ring_broadcast, from_root},
-    {"broadcast", "tree", &tree_broadcast, from_root},
+    {"allreduce", "ring", &ring_allreduce, .crosses_by_one_nic = true},
+    {"allreduce", "tree", &tree_allreduce, .crosses_by_one_nic = true},
+    {"allreduce", "halving-doubling", &halving_doubling_allreduce, .arrange = NULL},
+    {"allreduce", "hierarchical", &grid_allreduce, .arrange = by_domain},
+    {"allreduce", "2d-torus", &grid_allreduce, .arrange = as_torus},
+    {"allreduce", "direct", &grid_allreduce, .arrange = in_one_row},
+    {"allreduce", "naive", &naive_allreduce, .arrange = from_root},
+    {"allreduce", "switch", &switch_allreduce, .arrange = under_switches},
+    {"allreduce", "hierarchical-switch", &switch_allreduce, .arrange = by_domain_under_switches},
+    {"allgather", "ring", &ring_allgather, .crosses_by_one_nic = true},
+    {"allgather", "hierarchical", &grid_allgather, .arrange = by_domain},
+    {"allgather", "direct", &direct_allgather, .arrange = NULL},
+    {"reducescatter", "ring", &ring_reducescatter, .crosses_by_one_nic = true},
+    {"reducescatter", "hierarchical", &grid_reducescatter, .arrange = by_domain},
+    {"reducescatter", "direct", &direct_reducescatter, .arrange = NULL},
+    {"alltoall", "direct", &direct_alltoall, .arrange = NULL},
+    {"alltoall", "pairwise", &pairwise_alltoall, .arrange = NULL},
+    {"alltoall", "hierarchical", &hierarchical_alltoall, .arrange = by_domain},
+    {"broadcast", "ring", &ring_broadcast, .arrange = from_root, .crosses_by_one_nic = true},
+    {"broadcast", "tree", &tree_broadcast, .arrange = from_root, .crosses_by_one_nic = true},
 };
 
 static const struct algorithm *find_algorithm(const char *kind, const char *name)
@@ -123,9 +129,8 @@ static bool is_rail_ring(const struct algorithm *algorithm, const struct group_r
            strcmp(algorithm->name, "ring") == 0;
 }
 
-static void add_order(struct team *team, const struct algorithm *algorithm,
-                      const struct group_request *request, const struct topology *topology,
-                      uint32_t turn)
+static void add_order(struct team *team, const struct group_request *request,
+                      const struct topology *topology, bool follows_rails, uint32_t turn)
 {
     struct random random = random_stream(request->seed, UINT64_MAX);
 
@@ -136,18 +141,26 @@ static void add_order(struct team *team, const struct algorithm *algorithm,
 
     if (request->order == ORDER_RANDOM)
         hosts_shuffle(hosts, request->count, &random);
-    else if (is_rail_ring(algorithm, request, topology))
+    else if (follows_rails)
         hosts_order_as_rail_ring(hosts, request->count, topology, turn);
     else if (request->order == ORDER_TOPOLOGY)
         hosts_order_by_topology(hosts, request->count, topology);
 }
 
-/* One ring uses one NIC of each domain, so each channel's ring is given other rails. */
-static bool turns_with_channels(const struct algorithm *algorithm,
-                                const struct group_request *request,
-                                const struct topology *topology)
+/* The most ranks in one domain, if the ranks span domains that have networks of their own; or 1. */
+static uint32_t nics_in_a_domain(const struct group_request *request,
+                                 const struct topology *topology)
 {
-    return is_rail_ring(algorithm, request, topology) && !algorithm->arrange;
+    struct map ranks = {0};
+    uint64_t most = 1;
+
+    for (uint32_t i = 0; domains_have_own_network(topology) && i < request->count; i++) {
+        uint64_t count = ++*map_slot(&ranks, domain_of(topology, request->hosts[i]));
+
+        most = count > most ? count : most;
+    }
+    map_free(&ranks);
+    return most == request->count ? 1 : (uint32_t)(most < MAX_CHANNELS ? most : MAX_CHANNELS);
 }
 
 const struct algorithm *catalogue_make_team(struct team *team, const struct group_request *request,
@@ -169,11 +182,23 @@ const struct algorithm *catalogue_make_team(struct team *team, const struct grou
     }
     team->schedule = algorithm->schedule;
     team->arrangement.imbalance = request->imbalance;
-    add_order(team, algorithm, request, topology, 0);
+    team->channels = channels;
+    if (channels == CHANNELS_PER_NIC)
+        team->channels = algorithm->crosses_by_one_nic ? nics_in_a_domain(request, topology) : 1;
+    if (!limits_check_streams((double)team->channels * request->count, error))
+        return NULL;
+
+    /* One ring or tree uses one NIC of each domain, so each channel's is given other rails. */
+    bool is_ring = is_rail_ring(algorithm, request, topology);
+    bool takes_other_rails = channels == CHANNELS_PER_NIC
+                                 ? request->order == ORDER_TOPOLOGY && team->channels > 1
+                                 : is_ring && !algorithm->arrange;
+
+    add_order(team, request, topology, is_ring || takes_other_rails, 0);
+    while (takes_other_rails && team->other_orders + 1 < team->channels)
+        add_order(team, request, topology, true, ++team->other_orders);
     if (algorithm->arrange && !algorithm->arrange(team, request, topology, error))
         return NULL;
-    while (turns_with_channels(algorithm, request, topology) && team->other_orders + 1 < channels)
-        add_order(team, algorithm, request, topology, ++team->other_orders);
     team->busiest = ranks_find(&team->hosts, team->ranks, request->hosts[0]);
     return algorithm;
 }

@@ -34,6 +34,20 @@ bool hosts_start_at(uint32_t *hosts, uint32_t count, uint32_t first)
     return place < count;
 }
 
+void hosts_start_in_domain_of(uint32_t *hosts, uint32_t count, uint32_t first,
+                              const struct topology *topology)
+{
+    uint32_t place = 0;
+
+    while (!same_domain(topology, hosts[place], first))
+        place++;
+    hosts_start_at(hosts, count, hosts[place]);
+    for (place = 0; hosts[place] != first;)
+        place++;
+    hosts[place] = hosts[0];
+    hosts[0] = first;
+}
+
 void hosts_transpose(uint32_t *hosts, uint32_t count, uint32_t rows)
 {
     uint32_t *listed = memory_copy(hosts, count, sizeof(*hosts));

@@ -7,6 +7,9 @@
 void hosts_shuffle(uint32_t *hosts, uint32_t count, struct random *random);
 /* Turns a ring of hosts so that `first` comes first. False if it is not among them. */
 bool hosts_start_at(uint32_t *hosts, uint32_t count, uint32_t first);
+/* The same for hosts in order of domains, but it keeps the places of those of other domains. */
+void hosts_start_in_domain_of(uint32_t *hosts, uint32_t count, uint32_t first,
+                              const struct topology *topology);
 /* Keeps the hosts of a scale-up domain together, rail by rail, or else those of a leaf and a pod.
  */
 void hosts_order_by_topology(uint32_t *hosts, uint32_t count, const struct topology *topology);

@@ -166,7 +166,7 @@ static bool prepare_collective(struct preparer *preparer, struct task *task, str
 
 static bool prepare_stage(struct preparer *preparer, struct task_list *stage, struct error *error)
 {
-    time_ps left_ps = TIME_MAX - preparer->placed->start_ps;
+    time_ps left_ps = TIME_MAX - preparer->placed->start_ps - preparer->placed->skew_ps;
 
     for (size_t i = 0; i < stage->tasks.count; i++) {
         struct task *task = &stage->tasks.items[i];
@@ -249,6 +249,8 @@ bool playbook_build(struct job *job, const struct playbook_format *format, const
     job->free_data = free_placed;
     job->observer = &playbook_observer;
     placed->start_ps = entry->spec->start_ps;
+    placed->skew_ps = entry->spec->skew_ps;
+    placed->seed = entry->seed;
     placed->playbook = (struct playbook){.tp = 1, .ep = 1, .pp = 1};
     ARRAY_PUSH(&placed->playbook.stages, (struct task_list){0});
     if (!format->read(&placed->playbook, text, entry, error))

@@ -36,6 +36,8 @@ struct placed_playbook {
     struct rank_list hosts;
     uint32_t stage_ranks;
     time_ps start_ps;
+    time_ps skew_ps;
+    uint64_t seed;
     ARRAY(struct family) families;
     ARRAY(struct result_row) rows;
 };

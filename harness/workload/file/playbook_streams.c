@@ -149,8 +149,12 @@ static bool next_step(const struct job *job, struct stream *stream, struct step 
     uint64_t *cursor = stream->cursor;
 
     if (cursor[EDGE] < EDGE_END) {
+        struct random random = random_stream(placed->seed, stream->rank);
+        time_ps start_ps =
+            placed->start_ps + (time_ps)(random_unit(&random) * (double)placed->skew_ps);
+
         *step = cursor[EDGE]++ == EDGE_WAIT
-                    ? (struct step){.kind = STEP_WAIT_UNTIL, .time_ps = placed->start_ps}
+                    ? (struct step){.kind = STEP_WAIT_UNTIL, .time_ps = start_ps}
                     : (struct step){.kind = STEP_MARK, .tag = MARK_EDGE};
         return true;
     }
