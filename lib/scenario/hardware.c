@@ -24,7 +24,7 @@ static bool refuse_name(const struct node *node, struct error *error)
     for (const struct shipped_profile *shipped = shipped_profiles; shipped->name; shipped++)
         suggestion_weigh(&suggestion, shipped->name);
     suggestion_refuse(&suggestion, "profile", error);
-    return BAD_NODE(node, error, "%s; a file's path needs a / or a dot", error->message);
+    return BAD_NODE(node, error, "%s (a file's path needs a / or a dot)", error->message);
 }
 
 /* A key that this scenario will leave aside must still be one that exists. */
@@ -154,7 +154,8 @@ static void lay_under(struct document *document, const struct key *keys, const c
             child->children.count = is_section ? 0 : child->children.count;
             node_adopt(own, given->key, child);
         }
-        if (child->type == NODE_MAP && given->type == NODE_MAP &&
+        child->takes_no_more_defaults |= node_is_none(given);
+        if (child->type == NODE_MAP && given->type == NODE_MAP && !child->takes_no_more_defaults &&
             !(key && key->type == &sizes_type))
             lay_under(document, key && key->type == &section_type ? key->keys : NULL, variant,
                       child, given);

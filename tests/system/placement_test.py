@@ -164,6 +164,11 @@ class Locality(Placing):
         return self.one("run",
                         self.scenario(fabric, {"kind": "alltoall", "size": "4MiB"}, nic=NO_CC))
 
+    def test_ideal_hardware_relays_only_if_told(self):
+        # Of a GPU's 15 peers, 9 are in other domains and on other rails.
+        self.assertShares(self.all_to_all(rails(4, 4, 4, 1, scale_up=NVLINK)),
+                          3 / 15, 3 / 15, 9 / 15, 0)
+
     def test_an_all_to_all_on_four_servers_of_four(self):
         # Of a GPU's 15 peers, 3 are in its domain and 3 on its rail.
         relayed = self.all_to_all(rails(4, 4, 4, 1, scale_up=RELAYING))
