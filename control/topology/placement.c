@@ -50,45 +50,87 @@ static bool place_packed(struct placement *placement, const struct topology *top
     return true;
 }
 
+struct domain_use {
+    size_t addresses;
+    size_t latest; /* how many had been placed in all when it got its last */
+};
+
+struct spreading {
+    bool *taken;    /* by host */
+    size_t *rounds; /* by node: how many rounds a leaf has had its turn in */
+    struct domain_use *domains;
+    size_t placed;
+};
+
 /* The leaf's free host whose domain has gone longest without an address, or NO_NODE. */
-static uint32_t next_host_of(const struct topology *topology, uint32_t leaf, const bool *taken,
-                             const size_t *last_used)
+static uint32_t next_host_of(const struct topology *topology, uint32_t leaf,
+                             const struct spreading *state)
 {
     uint32_t best = NO_NODE;
 
     for (uint32_t port = 0; port < topology->nodes[leaf].port_count; port++) {
         const struct topology_port *link = topology_port(topology, leaf, port);
 
-        if (topology_is_gpu(topology, link->peer) && link->peer_port == 0 && !taken[link->peer] &&
-            (best == NO_NODE ||
-             last_used[domain_of(topology, link->peer)] < last_used[domain_of(topology, best)]))
+        if (topology_is_gpu(topology, link->peer) && link->peer_port == 0 &&
+            !state->taken[link->peer] &&
+            (best == NO_NODE || state->domains[domain_of(topology, link->peer)].latest <
+                                    state->domains[domain_of(topology, best)].latest))
             best = link->peer;
     }
     return best;
 }
 
-/* Goes round the domains too, since on rails the leaves' first hosts are all in one. */
+/*
+ * Gives an address to each leaf that has had none in this round, unless its domain would then have
+ * more than `most`. Returns whether a leaf has to wait for that reason.
+ */
+static bool visit_leaves(struct placement *placement, const struct topology *topology,
+                         struct spreading *state, size_t round, size_t most)
+{
+    bool some_wait = false;
+
+    for (uint32_t leaf = topology->host_count;
+         leaf < topology->node_count && state->placed < placement->addresses.count; leaf++) {
+        uint32_t host = state->rounds[leaf] < round ? next_host_of(topology, leaf, state) : NO_NODE;
+
+        if (host == NO_NODE)
+            continue;
+
+        struct domain_use *domain = &state->domains[domain_of(topology, host)];
+
+        if (domain->addresses >= most) {
+            some_wait = true;
+            continue;
+        }
+        state->taken[host] = true;
+        state->rounds[leaf] = round;
+        placement->addresses.items[state->placed++].host = host;
+        *domain = (struct domain_use){domain->addresses + 1, state->placed};
+    }
+    return some_wait;
+}
+
+/* Goes round the domains too, since on rails a row of leaves serves the same few domains. */
 static bool place_spread(struct placement *placement, const struct topology *topology,
                          struct error *error)
 {
-    bool *taken = memory_zeroed(topology_gpus(topology), sizeof(*taken));
-    size_t *last_used = memory_zeroed(topology_gpus(topology), sizeof(*last_used));
-    size_t placed = 0;
+    size_t gpus = topology_gpus(topology);
+    struct spreading state = {
+        .taken = memory_zeroed(gpus, sizeof(*state.taken)),
+        .rounds = memory_zeroed(topology->node_count, sizeof(*state.rounds)),
+        .domains = memory_zeroed(gpus, sizeof(*state.domains)),
+    };
 
     (void)error;
-    while (placed < placement->addresses.count)
-        for (uint32_t leaf = topology->host_count;
-             leaf < topology->node_count && placed < placement->addresses.count; leaf++) {
-            uint32_t host = next_host_of(topology, leaf, taken, last_used);
+    for (size_t round = 1; state.placed < placement->addresses.count; round++) {
+        size_t most = state.placed * domain_size(topology) / gpus + 1;
 
-            if (host == NO_NODE)
-                continue;
-            taken[host] = true;
-            placement->addresses.items[placed++].host = host;
-            last_used[domain_of(topology, host)] = placed;
-        }
-    free(taken);
-    free(last_used);
+        while (visit_leaves(placement, topology, &state, round, most))
+            most++;
+    }
+    free(state.taken);
+    free(state.rounds);
+    free(state.domains);
     return true;
 }
 

@@ -183,9 +183,16 @@ char *headline_of(const json_t *result)
     if (ranked == result_series_count(result))
         return text;
 
-    char *qualified = text_format("%s (only %zu of the %zu combinations are ranked)", text, ranked,
+    /* Policies are ranked at one set of swept values, and rows at the others may be faster. */
+    const json_t *best = entry_at(result, leader);
+    bool is_one_setting =
+        summary_compares_policies(result) && json_object_size(result_field(best, "settings")) > 0;
+    char *settings = is_one_setting ? name_of(best, false) : NULL;
+    char *qualified = text_format("%s%s%s (only %zu of the %zu combinations are ranked)", text,
+                                  settings ? ", with " : "", settings ? settings : "", ranked,
                                   result_series_count(result));
 
+    free(settings);
     free(text);
     return qualified;
 }

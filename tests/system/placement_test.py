@@ -125,6 +125,11 @@ class OtherRules(Placing):
         self.assertEqual(self.hosts(run), [0, 5, 10, 15])
         self.assertShares(run, 0, 0, 1, 0)
 
+    def test_spread_reaches_the_domains_under_a_rails_other_leaves(self):
+        # Leaves 0 to 3 serve domains 0 and 1, and leaves 4 to 7 domains 2 and 3.
+        self.assertEqual(self.placed(ring(*servers(4)), rails(4, 4, 2, 2, scale_up=PLAIN),
+                                     "--placement", "spread"), [0, 5, 8, 13])
+
     def test_packing_servers_into_a_domain_is_a_finding(self):
         run = self.one(*self.command(ring(*servers(3)), rails(4, 4, 4, 2, scale_up=NVLINK)),
                        "--placement", "packed")

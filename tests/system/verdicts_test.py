@@ -166,7 +166,14 @@ class CannotTell(VerdictCase):
         path = self.scenario(clos(2, 2, 1), send(0, 2, 9000))
         result = self.compare("run", path, *POLICIES, "--sweep", "fabric.spines=1,2", "--seeds", 2)
         self.assertEqual(causes(result), [["no_path_choice"], None] * 2)
+        self.assertIn("with fabric.spines=2", result["headline"])
         self.answer(result)
+
+    def test_replayed_messages_that_are_relayed_onto_one_rail(self):
+        fabric = self.scenario(rails(4, 4, 4, 2), hardware="typical")
+        result = self.compare("replay", RING, "--fabric", fabric, "--mode", "messages", *POLICIES,
+                              "--seeds", 2)
+        self.assertGreater(self.answer(result)["runs"][0]["path_choices"], 0)
 
     def test_fabrics_with_their_own_policies_are_rivals_and_are_changed_one_at_a_time(self):
         work = self.scenario(clos(2, 2, 2), send(0, 2, "100KB"))
