@@ -42,7 +42,7 @@ struct ledger {
     uint64_t streams_left;    /* of the foreground */
     time_ps first_send;       /* of the foreground */
     time_ps last_delivery;    /* of a recorded frame */
-    time_ps last_arrival;     /* of a foreground RoCE packet at a host */
+    time_ps last_arrival;     /* of a whole data packet of the foreground at a host */
     time_ps last_in_outage;   /* when a foreground queue pair last timed out for the eighth time or
                                  more */
     time_ps frames_ideal;     /* when recorded frames would all be across, held by no switch */

@@ -112,7 +112,7 @@ static void end_phases(struct conductor *conductor)
 }
 
 /*
- * Senders would go on trying for `give_up_after`. But once the last event is over, and nothing has
+ * Senders would go on trying for `give_up_after`. But once the last event is over, and no data has
  * got through to any host for as many timeouts as a NIC's retry count allows, nothing will.
  */
 static bool is_cut_for_good(const struct conductor *conductor)

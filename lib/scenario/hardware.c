@@ -125,40 +125,46 @@ static bool is_too_large(const struct document *document)
     return document->nodes.count > (size_t)4 * DOCUMENT_MAX_NODES;
 }
 
-/* Gives the map `own` each key of `profile` that it lacks. `keys` is NULL if they are any names. */
-static void lay_under(struct document *document, const struct key *keys, const char *variant,
-                      struct node *own, const struct node *profile)
-{
-    char *selected = keys && keys->selects ? variant_of(keys, own, profile) : NULL;
+/* Where a profile's keys are being copied to. */
+struct target {
+    struct document *document;
+    bool is_scenario;    /* and not a later profile, which takes keys whether or not they apply */
+    const char *variant; /* the scenario's topology, or an entry's kind */
+};
 
-    variant = selected ? selected : variant;
-    for (size_t i = 0; i < profile->children.count && !is_too_large(document); i++) {
+/* Gives the map `own` each key of `profile` that it lacks. `keys` is NULL if they are any names. */
+static void lay_under(struct target target, const struct key *keys, struct node *own,
+                      const struct node *profile)
+{
+    char *selected =
+        target.is_scenario && keys && keys->selects ? variant_of(keys, own, profile) : NULL;
+
+    target.variant = selected ? selected : target.variant;
+    for (size_t i = 0; i < profile->children.count && !is_too_large(target.document); i++) {
         const struct node *given = profile->children.items[i];
         const struct key *key = keys ? key_find(keys, given->key) : NULL;
+        bool has_keys = key && (key->type == &section_type || key->type == &workloads_type);
         struct node *child = node_child(own, given->key);
 
-        if (key && (!key_is_used(key, variant) || !key_given(key, profile)))
+        if (key && (!key_is_used(key, target.variant) || !key_given(key, profile)))
             continue;
-        if (key && key->type == &workloads_type) {
-            for (size_t entry = 0; child->type == NODE_LIST && entry < child->children.count;
-                 entry++)
+        if (has_keys && key->type == &workloads_type && target.is_scenario) {
+            for (size_t entry = 0; entry < child->children.count; entry++)
                 if (child->children.items[entry]->type == NODE_MAP)
-                    lay_under(document, key->keys, NULL, child->children.items[entry], given);
+                    lay_under(target, key->keys, child->children.items[entry], given);
             continue;
         }
         if (!child || (key && !key_given(key, own))) {
-            bool is_section = key && key->type == &section_type && given->type == NODE_MAP;
-
             node_remove(own, given->key);
-            child = copy_default(document, given);
-            child->children.count = is_section ? 0 : child->children.count;
+            child = copy_default(target.document, given);
             node_adopt(own, given->key, child);
+            if (has_keys && given->type == NODE_MAP)
+                child->children.count = 0; /* so that it gets only those that apply */
         }
         child->takes_no_more_defaults |= node_is_none(given);
         if (child->type == NODE_MAP && given->type == NODE_MAP && !child->takes_no_more_defaults &&
             !(key && key->type == &sizes_type))
-            lay_under(document, key && key->type == &section_type ? key->keys : NULL, variant,
-                      child, given);
+            lay_under(target, has_keys ? key->keys : NULL, child, given);
     }
     free(selected);
 }
@@ -198,9 +204,22 @@ static bool read_hardware(const struct reading *reading, const struct key *key,
         if (!add_named(reading, node->type == NODE_LIST ? node->children.items[i] : node, hardware,
                        error))
             return false;
-    for (size_t i = hardware->profiles.count; document->root->type == NODE_MAP && i-- > 0;)
-        lay_under(document, scenario_keys, NULL, document->root,
-                  hardware->profiles.items[i].document->root);
+
+    /* Each profile takes in those below it first, so that its `none` hides them from those above.
+     */
+    const struct node *below = hardware->profiles.items[0].document->root;
+
+    for (size_t i = 1; i < hardware->profiles.count; i++) {
+        struct document *profile = hardware->profiles.items[i].document;
+
+        profile->root->type = NODE_MAP; /* also if it was empty */
+        lay_under((struct target){profile, .is_scenario = false}, scenario_keys, profile->root,
+                  below);
+        below = profile->root;
+    }
+    if (document->root->type == NODE_MAP)
+        lay_under((struct target){document, .is_scenario = true}, scenario_keys, document->root,
+                  below);
     leave_scale_up_aside(document);
     return !is_too_large(document) ||
            BAD_NODE(node, error, "the profiles give the entries too many keys and values");

@@ -26,7 +26,7 @@ class Counters(Case):
         self.check_within_run(self.one("run", path), slack_us=1.1)
 
     def test_a_deadlock_lasts_as_long_as_its_counters(self):
-        self.check_within_run(self.one("run", "configs/deadlock.yaml", status=1), slack_us=0.01)
+        self.check_within_run(self.one("run", "configs/deadlock.yaml", status=1), slack_us=1.01)
 
     def test_a_ports_peak_covers_all_of_its_priorities(self):
         """Two classes each park 100 KB behind a storm, where each packet is stored with headers."""

@@ -110,7 +110,7 @@ class Findings(Case):
 
     def test_reordering_is_blamed_when_nothing_was_lost(self):
         run = self.run_of(clos(2, 8, 2), self.flows(*[(n, 8 + n, MIB, 0) for n in range(7)]),
-                          nic={**NO_CC, "entropy": "packet", "retries": 7})
+                          nic={**NO_CC, "entropy": "packet", "recovery": "go-back-n"})
         self.assertEqual(run["packets"]["dropped"], 0)
         self.assertIn("out of order", texts(run)["retransmission"])
 

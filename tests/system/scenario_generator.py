@@ -104,12 +104,14 @@ def generate(seed):
     if any("switch" in made.get("algorithm", "") for made in workload):
         fabric["reduction"] = True
     scenario = {
+        "hardware": rng.choice(["typical", "typical", "ideal"]),
         "fabric": fabric,
         "switch": switch_settings(rng),
         "routing": {"policy": rng.choice(POLICIES),
                     **some(rng, 0.15, flowlet_gap=["500ns", "5us"], flowlet_entries=[4],
                            controller_delay=["20us"])},
-        "nic": nic_settings(rng),
+        # Seven retries can run out where an overloaded fabric drops most of what it is sent.
+        "nic": nic_settings(rng) | {"give_up_after": "30s"},
         "workload": workload,
         "events": [event(rng, fabric, hosts, may_last=number == 0)
                    for number in range(rng.choice([0, 0, 1, 1, 2]))],

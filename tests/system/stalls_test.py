@@ -44,6 +44,14 @@ class Recovery(Case):
                 self.assertEqual(len({(row["src"], row["dst"]) for row in rows}), 8 * 7)
                 self.assertTrue(all(row["path"] for row in rows))
 
+    def test_trimmed_headers_do_not_starve_the_data(self):
+        """Without congestion control, 400G of resent packets make over 50G of headers."""
+        path = self.scenario(clos(2, 3, 1, delay="200ns", uplink={"rate": "50Gbps"}),
+                             send("0-2", 3, "300KB"),
+                             switch={**LOSSY, "buffer": "256KiB", "trimming": True},
+                             nic={**SELECTIVE, **NO_CC, "mtu": 256, "timeout": "200us"})
+        self.assertLess(self.one("run", path)["completion_us"], 10 * 200)
+
 
 class Pacing(Case):
     def test_a_rise_in_rate_shortens_the_gap_that_a_packet_is_waiting_out(self):

@@ -67,7 +67,8 @@ static inline void receive(struct island *island, const struct packet *packet, t
         port_follow_pauses(island, port, now);
     } else if (packet->kind == PACKET_IPV4) {
         island->ledger->delivered++;
-        if (packet->flags & PACKET_FOREGROUND)
+        if ((packet->flags & (PACKET_FOREGROUND | PACKET_DATA | PACKET_TRIMMED)) ==
+            (PACKET_FOREGROUND | PACKET_DATA))
             island->ledger->last_arrival = time_max(island->ledger->last_arrival, now);
         if (packet->flags & PACKET_DATA)
             receiver_take(island, port, packet, now);

@@ -51,6 +51,8 @@ struct scoreboard {
     uint64_t resent_end_psn;          /* which is gone once this has been acknowledged */
     time_ps blocked_at;               /* by the congestion window; TIME_NEVER if it is not */
     uint32_t unrequested;             /* packets since the last that asked for an acknowledgement */
+    uint32_t most_in_flight; /* in packets, once trimming has led to a timeout; before that, 0 */
+    bool was_trimmed;
     uint8_t probe_number;
     uint8_t unanswered_probes;
     bool expects_loss;

@@ -39,6 +39,8 @@ static inline bool windows_are_open(const struct island *island, const struct se
 
     if (sender_is_in_outage(sender))
         return board->lists[FATE_IN_FLIGHT].count == 0;
+    if (board->most_in_flight && board->lists[FATE_IN_FLIGHT].count >= board->most_in_flight)
+        return false;
     return fits(island, board, island->spec->window_bytes) &&
            fits(island, board, sender->congestion.window_bytes);
 }

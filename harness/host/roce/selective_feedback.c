@@ -43,6 +43,8 @@ static struct delivery take_subject(struct island *island, struct sender *sender
         board->unanswered_probes = 0;
     } else if (reply->sack.cause == SACK_TRIM && is_latest && sent->fate == FATE_IN_FLIGHT) {
         selective_mark_lost(island, sender, (uint64_t)psn, now);
+        board->was_trimmed = true;
+        board->most_in_flight -= board->most_in_flight > 1;
     } else if (reply->sack.cause == SACK_ARRIVAL && is_latest) {
         note_round_trip(board, sent->sent_at, now);
         delivery.round_trip_ps = now - sent->sent_at;
@@ -107,6 +109,7 @@ void selective_read_acknowledgement(struct island *island, struct sender *sender
     if (tally.first_sent_at < overtaken_before)
         note_round_trip(board, tally.first_sent_at, now);
     board->newest_arrival_sent_at = time_max(board->newest_arrival_sent_at, tally.last_sent_at);
+    board->most_in_flight += board->most_in_flight ? tally.packets : 0;
     delivery.bytes = tally.bytes;
     delivery.in_flight_bytes = board->in_flight_bytes;
     if (tally.packets > 0 && island->congestion->acknowledged)

@@ -114,6 +114,12 @@ void selective_time_out(struct island *island, struct sender *sender, time_ps no
 
     board->expects_loss = true;
     board->unanswered_probes = 0;
+    /*
+     * Each trimmed packet is resent at once, so their headers can fill a link and starve the data.
+     * The sender then starts again from one packet, adds one for each that arrives, and takes one
+     * off for each that is trimmed.
+     */
+    board->most_in_flight = board->was_trimmed;
     /* If every packet has arrived, only the cumulative acknowledgement is missing. */
     if (board->lists[FATE_IN_FLIGHT].count + board->lists[FATE_LOST].count == 0) {
         send_probe(island, sender, now);

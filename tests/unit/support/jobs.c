@@ -9,7 +9,8 @@ struct built jobs_try_scenario(uint64_t seed, const char *text)
 {
     struct built built = {0};
 
-    built.scenario = scenario_parse("test.yaml", text, NULL, 0, &built.error);
+    built.scenario = scenario_parse(
+        "test.yaml", text, &(struct setting){"--set", "hardware", "ideal"}, 1, &built.error);
     built.topology = built.scenario ? topology_build(built.scenario, &built.error) : NULL;
     built.good = built.topology && workload_build(&built.workload, built.scenario, built.topology,
                                                   seed, &built.warnings, &built.error);

@@ -30,9 +30,9 @@ static void assert_hosts(const struct rank_list *list, const uint32_t *hosts, si
 static void defaults_suit_the_link_rate(void **state)
 {
     (void)state;
-    struct scenario *fast = scenario_from(SMALL_CLOS);
+    struct scenario *fast = scenario_from("hardware: ideal\n" SMALL_CLOS);
     struct scenario *slow =
-        scenario_from("fabric: {leaves: 1, hosts_per_leaf: 2, link: {rate: 10G}}");
+        scenario_from("hardware: ideal\nfabric: {leaves: 1, hosts_per_leaf: 2, link: {rate: 10G}}");
 
     assert_int_equal(fast->fabric.uplink.rate_bps, 400000000000);
     assert_int_equal(fast->switches.buffer_bytes, 32 << 20);
