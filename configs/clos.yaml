@@ -1,7 +1,7 @@
 # A small non-blocking Clos: 16 hosts on 4 leaves, each leaf joined to each of 4 spines. Every key
 # outside `fabric` has a default; docs/scenario.md lists them all.
 #
-#   railfab run configs/clos.yaml --policy ecmp,flowlet --seeds 5
+#   railfab run configs/clos.yaml --policy ecmp,flowlet
 fabric:
   topology: clos
   leaves: 4

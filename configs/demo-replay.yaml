@@ -1,8 +1,9 @@
-# The fabric of the demo's live replay. With `--placement spread`, a ring of 16 ranks goes back and
-# forth between the two leaves, so each leaf sends 8 flows over its 8 uplinks.
+# The fabric of the demo's replay. With `--placement spread`, a ring of 16 ranks goes back and
+# forth between the two leaves, so each leaf sends 8 flows over its 8 uplinks. With only two
+# leaves, flows on different uplinks cannot meet on the way down, in whatever order they start.
 #
 #   railfab replay pcaps/softroce-allreduce-16.pcap.zst --fabric configs/demo-replay.yaml \
-#       --live --topspeed --placement spread --policy ecmp,flowlet
+#       --topspeed --placement spread --policy ecmp,flowlet
 fabric:
   topology: clos
   leaves: 2

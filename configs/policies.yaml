@@ -1,5 +1,6 @@
-# The fabric on which docs/policies.md compares the routing policies. The ring's ranks are in an
-# order that takes every step across the spines.
+# The fabric on which docs/policies.md compares the routing policies. The ring keeps its listed
+# order, in which all eight hosts of a leaf send to the next leaf. In topology order only one would,
+# and a policy would have next to nothing to decide.
 #
 #   railfab run configs/policies.yaml --policy ecmp,flowlet,spray,planned
 fabric:
@@ -11,11 +12,12 @@ fabric:
 routing:
   controller_delay: 100us
 nic:
-  recovery: selective # or the policies that reorder packets could not be judged
+  recovery: selective # the same NIC under every policy
   timeout: 200us
 workload:
   - kind: allreduce
     algorithm: ring
-    size: 64MiB
+    size: 32MiB
+    order: listed
     ranks: [0, 8, 16, 24, 1, 9, 17, 25, 2, 10, 18, 26, 3, 11, 19, 27,
             4, 12, 20, 28, 5, 13, 21, 29, 6, 14, 22, 30, 7, 15, 23, 31]

@@ -1,5 +1,4 @@
-/* `railfab demo`: two ordinary commands on the shipped examples, shown as a user would type them.
- */
+/* `railfab demo`: ordinary commands on the shipped examples, shown as a user would type them. */
 #include <string.h>
 #include <unistd.h>
 
@@ -14,21 +13,29 @@ struct act {
     const char *words[MAX_WORDS]; /* one with a slash names a shipped file */
 };
 
+/* A live run takes seconds, so there is only one, and the comparisons run in virtual time. */
 static const struct act acts[] = {
-    {"1. A recorded RoCE all-reduce of 16 ranks crosses a live DPDK fabric, frame by frame.\n"
-     "   ECMP hashes some flows onto one uplink; flowlet routing gives each an idle one.",
+    {"1. A recorded RoCE all-reduce of 16 ranks crosses a live DPDK fabric, frame by frame.",
      replay_command,
      {"railfab replay", "pcaps/softroce-allreduce-16.pcap.zst", "--fabric",
-      "configs/demo-replay.yaml", "--live", "--topspeed", "--placement", "spread", "--policy",
+      "configs/demo-replay.yaml", "--topspeed", "--placement", "spread", "--policy", "flowlet",
+      "--live"}},
+    {"2. The same switch code runs in virtual time, here on five seeds for each of two policies.\n"
+     "   ECMP hashes some flows onto one uplink; flowlet routing gives each an idle one, which is\n"
+     "   enough in a fabric of two leaves.",
+     replay_command,
+     {"railfab replay", "pcaps/softroce-allreduce-16.pcap.zst", "--fabric",
+      "configs/demo-replay.yaml", "--topspeed", "--placement", "spread", "--policy",
       "ecmp,flowlet"}},
-    {"2. The same switch code in virtual time, with 1,024 RoCE hosts that react to the fabric.",
+    {"3. An all-reduce runs on 1,024 RoCE hosts that react to the fabric. Its ranks are shuffled,\n"
+     "   so most bytes cross the spines. In topology order, the policy would matter far less.",
      run_command,
-     {"railfab run", "configs/demo-1024.yaml", "--policy", "ecmp,flowlet", "--seeds", "3"}},
+     {"railfab run", "configs/demo-1024.yaml", "--policy", "ecmp,spray"}},
 };
 
 static const struct argp demo_argp = {
-    .doc = "Compare two routing policies on a live DPDK fabric, and on 1,024 hosts in virtual "
-           "time.\v"
+    .doc = "Replay a capture through a live DPDK fabric, then compare routing policies in virtual "
+           "time, on that capture and on 1,024 hosts.\v"
            "It needs no NIC, hugepages or privilege, and leaves no file behind.\n\n"
            "Example:\n"
            "  railfab demo",

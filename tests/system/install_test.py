@@ -51,10 +51,11 @@ class Installed(Case):
         text = done.stdout
         self.assertEqual((done.stderr, "\033" in text), ("", False), "a pipe gets no progress bar and no colour")
         commands = [shlex.split(line) for line in re.findall(r"(?m)^\$ (.*)", text)]
-        self.assertEqual([words[:2] for words in commands], [["railfab", "replay"], ["railfab", "run"]])
+        self.assertEqual([words[:2] for words in commands], [["railfab", "replay"]] * 2 + [["railfab", "run"]])
+        self.assertEqual(["--live" in words for words in commands], [True, False, False])
         for words in commands:
             self.assertTrue(Path(words[2]).is_relative_to(self.prefix), words)
-        self.assertEqual(len(re.findall(r"(?m)^flowlet .* fastest$", text)), 2, text)
+        self.assertEqual(re.findall(r"(?m)^(\w+) .* fastest$", text), ["flowlet", "spray"], text)
 
     def test_nothing_leads_back_to_the_checkout(self):
         for path in self.prefix.rglob("*"):
