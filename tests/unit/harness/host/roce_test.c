@@ -113,7 +113,8 @@ static void run_hosts(struct wire *wire, const struct run_setup *setup)
 /* host0 sends; `send` has the entry's other keys, and `nic` those of the NIC. */
 static struct wire *run_wire(const char *send, const char *nic, struct mishaps mishaps)
 {
-    char *yaml = text_format("fabric: {leaves: 1, hosts_per_leaf: %d, link: {rate: 400Gbps}}\n"
+    char *yaml = text_format("hardware: ideal\n"
+                             "fabric: {leaves: 1, hosts_per_leaf: %d, link: {rate: 400Gbps}}\n"
                              "workload: [{kind: send, from: 0, %s}]\nnic: {%s}\n",
                              HOSTS, send, nic);
     struct routed_fabric fabric = routed_fabric_from(yaml);

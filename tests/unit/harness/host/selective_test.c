@@ -139,7 +139,8 @@ static void play(struct network *network, const struct run_setup *setup)
 static struct network run(const char *work, const char *nic, const char *more,
                           struct weather weather)
 {
-    char *yaml = text_format("fabric: {leaves: 1, hosts_per_leaf: 2, link: {rate: 400Gbps}}\n"
+    char *yaml = text_format("hardware: ideal\n"
+                             "fabric: {leaves: 1, hosts_per_leaf: 2, link: {rate: 400Gbps}}\n"
                              "workload: [{%s}]\nnic: {%s}\n%s\n",
                              work, nic, more);
     struct routed_fabric fabric = routed_fabric_from(yaml);
