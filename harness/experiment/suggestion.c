@@ -15,6 +15,7 @@
 /* A change that may give the traffic a choice of path. Zeros leave things as they are. */
 struct path_change {
     bool spread;
+    bool no_relay;
     bool no_scale_up;
     uint32_t spines;
     uint32_t leaves;
@@ -40,6 +41,9 @@ static void add_setting(struct path_settings *settings, const char *key, uint32_
 static void list_settings(struct path_settings *settings, const struct path_change *change)
 {
     *settings = (struct path_settings){0};
+    if (change->no_relay)
+        settings->items[settings->count++] =
+            (struct setting){"--set", "fabric.scale_up.relay", "false"};
     if (change->no_scale_up)
         settings->items[settings->count++] = (struct setting){"--set", "fabric.scale_up", "none"};
     add_setting(settings, "fabric.leaves", change->leaves);
@@ -126,6 +130,22 @@ static uint32_t smallest_factor(uint32_t number)
     return factor;
 }
 
+/* A fabric given cable by cable keeps its shape, but traffic can be made to cross its rails. */
+static bool find_scale_up_change(const struct experiment *experiment,
+                                 const struct combination *combination, struct path_change *change)
+{
+    const struct scale_up_spec *scale_up = &combination->scenario->fabric.scale_up;
+
+    if (!scale_up->present || change->no_scale_up)
+        return false;
+    change->no_relay = true;
+    if (scale_up->relay && gives_choice(experiment, combination, change))
+        return true;
+    change->no_relay = false;
+    change->no_scale_up = true;
+    return gives_choice(experiment, combination, change);
+}
+
 /* Tries ever larger changes that keep the hosts: the placement, more spines, smaller leaves. */
 static bool find_path_change(const struct experiment *experiment,
                              const struct combination *combination, const json_t *run,
@@ -142,8 +162,8 @@ static bool find_path_change(const struct experiment *experiment,
     };
     if ((change->spread || change->no_scale_up) && gives_choice(experiment, combination, change))
         return true;
-    if (hosts_per_leaf == 0) /* the fabric is given cable by cable */
-        return false;
+    if (hosts_per_leaf == 0)
+        return find_scale_up_change(experiment, combination, change);
     change->spines = has_one_spine ? 2 : 0;
     if (has_one_spine && fabric->spines > 0 && gives_choice(experiment, combination, change))
         return true;

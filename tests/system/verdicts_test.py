@@ -157,6 +157,19 @@ class CannotTell(VerdictCase):
             self.assertEqual(causes(result), [["no_path_choice"]] * 2)
             self.assertGreater(self.answer(result)["runs"][0]["path_choices"], 0)
 
+    def test_rails_from_a_topology_file(self):
+        # SimAI's format: 4 GPUs, NVSwitches 4 and 5, leaves 6 and 7, and spines 8 and 9.
+        links = [f"{gpu} {4 + gpu // 2} 2880Gbps 0.000025ms 0" for gpu in range(4)]
+        links += [f"{gpu} {6 + gpu % 2} 400Gbps 0.0005ms 0" for gpu in range(4)]
+        links += [f"{leaf} {spine} 400Gbps 0.0005ms 0" for leaf in (6, 7) for spine in (8, 9)]
+        cables = self.write("rails", "\n".join(["10 2 2 4 12 H100", "4 5 6 7 8 9", *links, ""]))
+        for kind, change in ("alltoall", "scale_up.relay=false"), ("allreduce", "scale_up=none"):
+            path = self.scenario({"topology": "file", "path": str(cables)},
+                                 {"kind": kind, "size": "64KiB"}, hardware="typical")
+            result = self.compare("run", path, *POLICIES, "--seeds", 2)
+            self.assertIn(change, result["summary"][0]["suggested_command"])
+            self.assertGreater(self.answer(result)["runs"][0]["path_choices"], 0)
+
     def test_a_swept_routing_key_is_routing_too(self):
         path = self.scenario(clos(2, 2, 1), send(0, 2, 9000), routing={"policy": "flowlet"})
         result = self.compare("run", path, "--sweep", "routing.flowlet_gap=1us,9us")
