@@ -17,6 +17,7 @@ import long_runs  # noqa: E402
 import page  # noqa: E402
 import replay_memory  # noqa: E402
 import report_cost  # noqa: E402
+import rings  # noqa: E402
 import routing  # noqa: E402
 import scale  # noqa: E402
 import training  # noqa: E402
@@ -110,6 +111,7 @@ PARTS = {
     "virtual": (virtual.measure, virtual.report),
     "routing": (routing.measure, routing.report),
     "scale": (scale.measure, scale.report),
+    "rings": (rings.measure, rings.report),
     "length": (long_runs.measure, long_runs.report),
     "growth": (growth.measure, growth.report),
     "memory": (measure_replay, report_replay),

@@ -1,8 +1,6 @@
 """Whether time and memory grow in step with each kind of input, from a usual size to ten times that."""
-import json
-
 from page import Table, Target
-from spending import clos, spend
+from spending import clos, spend, write_scenario
 
 SMALL = clos(8, 16, 16)
 ONE = [{"kind": "send", "from": 0, "to": 1, "size": 1}]
@@ -103,7 +101,7 @@ def cost(bench, make, count):
     folder = bench.scratch("growth")
     scenario = make(count, folder)
     options = scenario.pop("options", [])
-    (folder / "scenario.yaml").write_text(json.dumps(scenario))
+    write_scenario(folder / "scenario.yaml", scenario)
     return spend([bench.binaries / "railfab", "run", "scenario.yaml", "--json", "--threads", 1, "-o", "out", *options], folder)
 
 

@@ -70,8 +70,9 @@ def inspect(path, frames):
 
 def replay(path, frames):
     fabric = path.with_name("fabric.yaml")
-    fabric.write_text(json.dumps({"fabric": clos(1, HOSTS, 0)}))
-    text, cost = measure(RAILFAB, "replay", path, "--fabric", fabric, "--topspeed", "--json")
+    fabric.write_text(json.dumps({"hardware": "ideal", "fabric": clos(1, HOSTS, 0)}))
+    text, cost = measure(RAILFAB, "replay", path, "--fabric", fabric, "--placement", "packed",
+                         "--topspeed", "--json")
     if json.loads(text)["runs"][0]["packets"]["delivered"] != frames:
         sys.exit("railfab did not deliver every frame")
     return {"frames": frames, **cost}

@@ -28,7 +28,8 @@ def compare(binaries, scratch):
         capture = scratch(name) / "capture.pcap"
         write_capture(capture, frames)
         done = subprocess.run([binaries / "railfab", "replay", capture, "--live", "--topspeed",
-                               "--json"], check=True, stdout=subprocess.PIPE)
+                               "--set", "hardware=ideal", "--placement", "packed", "--json"],
+                              check=True, stdout=subprocess.PIPE)
         capture.unlink()
         (run,) = json.loads(done.stdout)["runs"]
         found[f"{name}_frames"] = run["packets"]["delivered"]

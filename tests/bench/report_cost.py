@@ -3,7 +3,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from spending import spend
+from spending import spend, write_scenario
 
 REPEATS = 7
 FABRIC = {"topology": "clos", "leaves": 32, "hosts_per_leaf": 32, "spines": 32,
@@ -17,7 +17,7 @@ def compare(binaries, scratch):
     found = {}
     for name, workload in WORKLOADS.items():
         folder = scratch(name)
-        (folder / "scenario.yaml").write_text(json.dumps({"fabric": FABRIC, "workload": [workload]}))
+        write_scenario(folder / "scenario.yaml", {"fabric": FABRIC, "workload": [workload]})
         command = [binaries / "railfab", "run", "scenario.yaml", "--threads", 1]
         rounds = [(spend(command, folder).cpu_s, spend([*command, "-o", f"out{n}"], folder).cpu_s)
                   for n in range(REPEATS)]

@@ -2,7 +2,7 @@
 import json
 
 from page import Table, Target
-from spending import clos, spend
+from spending import clos, spend, write_scenario
 
 FABRICS = {"two tiers": clos(128, 64, 64), "three tiers": clos(16, 32, 32, pods=16, cores=256)}
 LARGE = clos(64, 64, 64, pods=32, cores=1024)
@@ -23,7 +23,7 @@ def failures(fabric):
 
 def run(bench, fabric, events, *command):
     folder = bench.scratch("routing")
-    (folder / "scenario.yaml").write_text(json.dumps({"fabric": fabric, "events": events}))
+    write_scenario(folder / "scenario.yaml", {"fabric": fabric, "events": events})
     return spend([bench.binaries / command[0], *command[1:], "scenario.yaml"], folder)
 
 

@@ -32,10 +32,16 @@ def spend(command, folder, statuses=(0,)):
                      int((folder / "memory").read_text()) * 1024 / 1e6)
 
 
+def write_scenario(path, scenario):
+    """The hardware is `ideal` unless the scenario says otherwise, so that a change to the default
+    profile does not change the work that is measured."""
+    path.write_text(json.dumps({"hardware": "ideal", **scenario}))
+
+
 def run_railfab(bench, scenario, *options, threads=1, statuses=(0,)):
     """A scenario's one run, and what it cost."""
     folder = bench.scratch("railfab")
-    (folder / "scenario.yaml").write_text(json.dumps(scenario))
+    write_scenario(folder / "scenario.yaml", scenario)
     spent = spend([bench.binaries / "railfab", "run", "scenario.yaml", "--json",
                    "--threads", threads, *options], folder, statuses)
     (run,) = json.loads(spent.output)["runs"]

@@ -7,7 +7,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def measure(binaries):
-    done = subprocess.run([binaries / "railfab", "run", ROOT / "configs/training-70b.yaml", "--json"],
+    done = subprocess.run([binaries / "railfab", "run", ROOT / "configs/training-70b.yaml", "--json",
+                           "--set", "hardware=ideal", "--set", "fabric.scale_up.rate=3600Gbps"],
                           capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"the training step failed: {done.stderr}")

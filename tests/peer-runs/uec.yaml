@@ -1,4 +1,5 @@
 # The `uec-reps` runs, as near as railfab's NIC comes to them; docs/validation.md has the results.
+hardware: ideal
 fabric: {topology: file, path: permutation-128/fabric.topo}
 switch:
   latency: 0ns

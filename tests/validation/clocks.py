@@ -14,7 +14,7 @@ CASES = {
         {"fabric": clos(2, 4, 1, 400), "switch": {"buffer": "512KiB", "pfc": {"enabled": False}},
          "nic": {"timeout": "50us"}, "workload": [send("4-7", 0, "1MiB")]}, (), None),
     "A recorded all-to-all at top speed, 4:1 oversubscribed": (
-        {"fabric": clos(4, 4, 1, 400), "switch": SQUEEZED}, ("--topspeed",),
+        {"fabric": clos(4, 4, 1, 400), "switch": SQUEEZED}, ("--topspeed", "--placement", "packed"),
         ROOT / "pcaps/softroce-alltoall-16.pcap.zst"),
 }
 

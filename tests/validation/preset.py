@@ -1,8 +1,12 @@
-"""The `default` DCQCN preset beside PFC alone, with every other key at its default."""
+"""DCQCN's presets beside PFC alone, with every other key as on `ideal` hardware."""
+import functools
+import itertools
+import json
 from collections import namedtuple
 
 from runner import NO_CC, clos, once, send, span, table
 
+PRESETS = ("nvidia", "tuned", "paper")
 RATES_GBPS = (100, 200, 400, 800)
 SIZES_MB = (1, 16, 128)
 RATE_COLUMNS = [f"{gbps}G" for gbps in RATES_GBPS]
@@ -25,17 +29,23 @@ def outcome(run, gbps):
                    run["pause_frames"])
 
 
-def with_and_without(fabric, entry, gbps, keys=()):
-    return [outcome(once({"fabric": fabric, "nic": nic, "workload": [entry]}), gbps)
-            for nic in ({"dcqcn": dict(keys)}, NO_CC)]
+@functools.cache
+def outcome_of(scenario_json, gbps):
+    """Cached, since every preset is compared with the same run under PFC alone."""
+    return outcome(once(json.loads(scenario_json)), gbps)
 
 
-def incast(senders, size_mb, gbps):
-    return with_and_without(clos(1, senders + 1, 0, gbps), send(f"1-{senders}", 0, f"{size_mb}MB"), gbps)
+def with_and_without(preset, fabric, entry, gbps, keys=()):
+    return [outcome_of(json.dumps({"fabric": fabric, "nic": nic, "workload": [entry]}), gbps)
+            for nic in ({"dcqcn": {"preset": preset, **dict(keys)}}, NO_CC)]
 
 
-def pattern(name, size_mb, gbps):
-    return with_and_without(clos(4, 8, 8, gbps), {**PATTERNS[name], "size": f"{size_mb}MB"}, gbps)
+def incast(preset, senders, size_mb, gbps):
+    return with_and_without(preset, clos(1, senders + 1, 0, gbps), send(f"1-{senders}", 0, f"{size_mb}MB"), gbps)
+
+
+def pattern(preset, name, size_mb, gbps):
+    return with_and_without(preset, clos(4, 8, 8, gbps), {**PATTERNS[name], "size": f"{size_mb}MB"}, gbps)
 
 
 def cells(pairs):
@@ -47,17 +57,16 @@ def cells(pairs):
 
 def preset_incast():
     rows = []
-    for senders in (2, 8, 64):
-        for size_mb in SIZES_MB:
-            pairs = [incast(senders, size_mb, gbps) for gbps in RATES_GBPS]
-            rows.append([f"{senders}:1", size_mb, *cells(pairs), span(dcqcn.fairness for dcqcn, _ in pairs)])
-    return table(("Incast", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses", "Fairness"), rows)
+    for preset, senders, size_mb in itertools.product(PRESETS, (2, 8, 64), SIZES_MB):
+        pairs = [incast(preset, senders, size_mb, gbps) for gbps in RATES_GBPS]
+        rows.append([f"`{preset}`", f"{senders}:1", size_mb, *cells(pairs), span(dcqcn.fairness for dcqcn, _ in pairs)])
+    return table(("Preset", "Incast", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses", "Fairness"), rows)
 
 
 def preset_patterns():
-    rows = [[name, size_mb, *cells([pattern(name, size_mb, gbps) for gbps in RATES_GBPS])]
-            for name in PATTERNS for size_mb in SIZES_MB]
-    return table(("Pattern", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses"), rows)
+    rows = [[f"`{preset}`", name, size_mb, *cells([pattern(preset, name, size_mb, gbps) for gbps in RATES_GBPS])]
+            for preset, name, size_mb in itertools.product(PRESETS, PATTERNS, SIZES_MB)]
+    return table(("Preset", "Pattern", "MB", *RATE_COLUMNS, "Queue, µs", "Pauses"), rows)
 
 
 def preset_limits():
@@ -68,7 +77,7 @@ def preset_limits():
              "8:1 of 128 MB at 400G, 5 µs links": (clos(1, 9, 0, 400, "5us"), send("1-8", 0, "128MB"), 400)}
     rows = []
     for name, case in cases.items():
-        pair = with_and_without(*case)
+        pair = with_and_without("tuned", *case)
         rows.append([name, *cells([pair]), f"{pair[0].fairness:.2f} ({pair[1].fairness:.2f})"])
     return table(("Incast", "Time", "Queue, µs", "Pauses", "Fairness"), rows)
 

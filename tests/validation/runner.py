@@ -25,10 +25,11 @@ class Run(dict):
 
 
 def railfab(scenario, *options, replay=None, status="completed"):
-    """The runs of a scenario, or of a replay through it, which must all end with that status."""
+    """The runs of a scenario, or of a replay through it, which must all end with that status.
+    The hardware is `ideal` unless the scenario says otherwise, since arithmetic and the peers have no skew."""
     with tempfile.TemporaryDirectory(prefix="railfab-validation-") as scratch:
         path, out = Path(scratch, "scenario.yaml"), Path(scratch, "out")
-        path.write_text(json.dumps(scenario), encoding="utf-8")
+        path.write_text(json.dumps({"hardware": "ideal", **scenario}), encoding="utf-8")
         command = ["replay", replay, "--fabric", path] if replay else ["run", path]
         done = subprocess.run([RAILFAB, *map(str, [*command, *options]), "-o", out, "--json"],
                               stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
