@@ -100,11 +100,28 @@ class Peers(Case):
                 self.assertNear(mean, their_mean, 0.1)
 
 
-class DefaultPreset(Case):
+class NvidiaPreset(Case):
+    def test_the_default_is_what_nvidia_publishes_for_connectx(self):
+        published = {"preset": "paper", "rate_timer": "300us", "byte_counter": 32767 * 64, "additive_step": "5Mbps",
+                     "hyper_step": "50Mbps", "fast_recovery_rounds": 1, "gain": 5 / 1024, "alpha_timer": "1us",
+                     "initial_alpha": 1023 / 1024, "cut_interval": "4us", "cnp_interval": "4us", "min_rate": "1Mbps",
+                     "clamp_target": False}
+        self.assertEqual(preset.over_wire_time(16, 1, hardware="typical"),
+                         preset.over_wire_time(16, 1, hardware="typical", nic={"dcqcn": published}))
+
+    def test_it_costs_a_short_incast_much_and_a_long_one_little(self):
+        # Measured with NVIDIA's parameters given one by one, without the preset.
+        for size_mib, wanted, tolerance in (4, 2.3, 0.1), (256, 1.05, 0.03):
+            with self.subTest(size_mib=size_mib):
+                (got,) = preset.over_wire_time(size_mib, 1, nic={"dcqcn": {"preset": "nvidia", "min_rate": "100Mbps"}})
+                self.assertNear(got, wanted, tolerance)
+
+
+class TunedPreset(Case):
     def test_a_long_incast_is_full_fair_and_below_the_upper_ecn_threshold(self):
         for gbps in preset.RATES_GBPS:
             with self.subTest(gbps=gbps):
-                dcqcn, pfc = preset.incast(8, 128, gbps)
+                dcqcn, pfc = preset.incast("tuned", 8, 128, gbps)
                 self.assertLess(dcqcn.time_us, 1.05 * pfc.time_us)
                 self.assertGreater(dcqcn.fairness, 0.85)
                 self.assertLess(dcqcn.queue_us, 32)  # 400 KB for each 100G
@@ -113,7 +130,7 @@ class DefaultPreset(Case):
     def test_colliding_flows_lose_little_against_pfc_alone(self):
         for gbps in preset.RATES_GBPS:
             with self.subTest(gbps=gbps):
-                dcqcn, pfc = preset.pattern("Permutation", 16, gbps)
+                dcqcn, pfc = preset.pattern("tuned", "Permutation", 16, gbps)
                 self.assertLess(dcqcn.time_us, 1.15 * pfc.time_us)
 
 

@@ -4,7 +4,7 @@ import itertools
 import json
 from collections import namedtuple
 
-from runner import NO_CC, clos, once, send, span, table
+from runner import NO_CC, clos, once, railfab, send, span, table, wire_us
 
 PRESETS = ("nvidia", "tuned", "paper")
 RATES_GBPS = (100, 200, 400, 800)
@@ -73,13 +73,31 @@ def preset_limits():
     across_spines = (clos(8, 16, 16, 400), send("16-79", 0, "32MB"), 400)
     cases = {"128:1 of 16 MB at 100G": (clos(1, 129, 0, 100), send("1-128", 0, "16MB"), 100),
              "64:1 of 32 MB at 400G, across 16 spines": across_spines,
-             "The same with `rate_timer: 20us`": (*across_spines, {"rate_timer": "20us"}),
              "8:1 of 128 MB at 400G, 5 µs links": (clos(1, 9, 0, 400, "5us"), send("1-8", 0, "128MB"), 400)}
-    rows = []
-    for name, case in cases.items():
-        pair = with_and_without("tuned", *case)
-        rows.append([name, *cells([pair]), f"{pair[0].fairness:.2f} ({pair[1].fairness:.2f})"])
-    return table(("Incast", "Time", "Queue, µs", "Pauses", "Fairness"), rows)
+
+    def row(preset, name, *case):
+        pair = with_and_without(preset, *case)
+        return [f"`{preset}`", name, *cells([pair]), f"{pair[0].fairness:.2f} ({pair[1].fairness:.2f})"]
+
+    rows = [row(preset, name, *case) for preset in PRESETS for name, case in cases.items()]
+    rows.append(row("tuned", "The 64:1 with `rate_timer: 20us`", *across_spines, {"rate_timer": "20us"}))
+    return table(("Preset", "Incast", "Time", "Queue, µs", "Pauses", "Fairness"), rows)
 
 
-TABLES = [preset_incast, preset_patterns, preset_limits]
+def over_wire_time(size_mib, seeds, **sections):
+    """For each seed, an 8:1 incast's time at 400G over the time that its bytes hold the link."""
+    scenario = {"fabric": clos(1, 9, 0, 400), "workload": [send("1-8", 0, size_mib << 20)], **sections}
+    return [run["completion_us"] / (8 * wire_us(size_mib << 20, 4096, 400))
+            for run in railfab(scenario, "--seeds", seeds)]
+
+
+def preset_defaults():
+    setups = {f"`ideal`, `{preset}`": {"nic": {"dcqcn": {"preset": preset}}} for preset in PRESETS}
+    setups |= {"`typical`, which is `nvidia` with 1 µs of skew": {"hardware": "typical"},
+               "`typical`, PFC alone": {"hardware": "typical", "nic": NO_CC}}
+    rows = [[name, *(span(over_wire_time(size_mib, 5, **sections)) for size_mib in (4, 256))]
+            for name, sections in setups.items()]
+    return table(("Hardware and preset", "4 MiB each", "256 MiB each"), rows)
+
+
+TABLES = [preset_defaults, preset_incast, preset_patterns, preset_limits]
