@@ -34,7 +34,6 @@ struct node {
     struct place key_place;
     char *text;
     bool is_from_profile;
-    bool takes_no_more_defaults; /* a profile said `none`, which hides the profiles below it */
     ARRAY(struct node *) children;
 };
 

@@ -161,8 +161,7 @@ static void lay_under(struct target target, const struct key *keys, struct node 
             if (has_keys && given->type == NODE_MAP)
                 child->children.count = 0; /* so that it gets only those that apply */
         }
-        child->takes_no_more_defaults |= node_is_none(given);
-        if (child->type == NODE_MAP && given->type == NODE_MAP && !child->takes_no_more_defaults &&
+        if (child->type == NODE_MAP && given->type == NODE_MAP &&
             !(key && key->type == &sizes_type))
             lay_under(target, has_keys ? key->keys : NULL, child, given);
     }
