@@ -322,7 +322,7 @@ static void entropy_moves_never_always_or_once_in_a_round_trip(void **state)
 static void go_back_n_moves_on_a_nak_a_timeout_or_a_cnp(void **state)
 {
     (void)state;
-    const char *nic = "entropy: congestion";
+    const char *nic = "recovery: go-back-n, entropy: congestion";
 
     assert_int_equal(run(SEND("1MiB"), nic, "", (struct weather){.lose_data = 6}).moves, 1);
     assert_int_equal(run(SEND("100"), nic, "", (struct weather){.lose_data = 3}).moves, 2);
