@@ -55,7 +55,7 @@ class Installed(Case):
         self.assertEqual(["--live" in words for words in commands], [True, False, False])
         for words in commands:
             self.assertTrue(Path(words[2]).is_relative_to(self.prefix), words)
-        self.assertEqual(re.findall(r"(?m)^(\w+) .* fastest$", text), ["flowlet", "spray"], text)
+        self.assertEqual(re.findall(r"(?m)^(\w+) .*x  fastest$", text), ["flowlet", "spray"], text)
 
     def test_nothing_leads_back_to_the_checkout(self):
         for path in self.prefix.rglob("*"):
