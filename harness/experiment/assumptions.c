@@ -59,10 +59,15 @@ static void describe_scale_up(const struct scenario *scenario, struct warnings *
     const struct scale_up_spec *scale_up = &scenario->fabric.scale_up;
 
     if (scale_up->present && scale_up->wiring != SCALE_UP_CONVERGED)
-        warnings_add(phrases, "scale-up at %s%s", format_rate(scale_up->link.rate_bps).text,
-                     scale_up->relay ? " with relaying" : "");
+        warnings_add(phrases, "scale-up at %s", format_rate(scale_up->link.rate_bps).text);
     else if (scenario->fabric.gpus_per_domain > 1)
         warnings_add(phrases, "Ethernet inside domains");
+}
+
+static void describe_relaying(const struct scenario *scenario, struct warnings *phrases)
+{
+    if (scenario->fabric.scale_up.present && scenario->fabric.rails > 0)
+        warnings_add(phrases, "%srelaying on rails", scenario->fabric.scale_up.relay ? "" : "no ");
 }
 
 static void describe_congestion_control(const struct scenario *scenario, struct warnings *phrases)
@@ -81,7 +86,7 @@ static void describe_recovery(const struct scenario *scenario, struct warnings *
     const struct recovery *recovery = recovery_for(scenario, &ignored);
 
     if (recovery)
-        warnings_add(phrases, "%s recovery", recovery->name);
+        warnings_add(phrases, "%s", recovery->name);
 }
 
 /* Returns whether there was anything to write. */
@@ -106,8 +111,12 @@ static bool write_clause(describe_function *describe, const struct combinations 
 
 char *assumptions_text(const struct combinations *combinations, const struct experiment *experiment)
 {
-    static describe_function *const clauses[] = {describe_skew, describe_order, describe_scale_up,
-                                                 describe_congestion_control, describe_recovery};
+    static describe_function *const clauses[] = {describe_skew,
+                                                 describe_order,
+                                                 describe_scale_up,
+                                                 describe_relaying,
+                                                 describe_congestion_control,
+                                                 describe_recovery};
     char *text = NULL;
     size_t length = 0;
     FILE *out = memory_checked(open_memstream(&text, &length));
@@ -120,7 +129,7 @@ char *assumptions_text(const struct combinations *combinations, const struct exp
     else
         for (size_t i = 0; i < COUNT_OF(clauses); i++)
             lead = write_clause(clauses[i], combinations, lead, out) ? ", " : lead;
-    fputc('.', out);
+    fputs(experiment_replays_frames(experiment) ? "." : " recovery.", out);
     fclose(out);
     return memory_checked(text);
 }

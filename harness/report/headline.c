@@ -97,8 +97,10 @@ static char *describe_one_ranking(const json_t *result, size_t leader)
     bool by_tokens = strcmp(result_text(best, "versus_fastest.metric"), "time") != 0;
     const json_t *second = runner_up(result, leader);
     double slower_by = result_number(second, "versus_fastest.slower_by");
-    char *name = name_of(best, by_policy);
-    char *other = name_of(second, by_policy);
+    bool needs_both =
+        !by_policy && strcmp(result_text(best, "policy"), result_text(second, "policy")) != 0;
+    char *name = needs_both ? combination_label(best) : name_of(best, by_policy);
+    char *other = needs_both ? combination_label(second) : name_of(second, by_policy);
     char *text = NULL;
 
     if (!verdict_is(best, "fastest"))

@@ -61,6 +61,8 @@ bool summary_compares_policies(const json_t *result)
 {
     const json_t *summary = result_field(result, "summary");
 
+    if (result_field(json_array_get(summary, 0), "settings.fabric"))
+        return false;
     for (size_t i = 0; i < json_array_size(summary); i++)
         for (size_t other = 0; other < i; other++)
             if (json_equal(json_object_get(json_array_get(summary, i), "settings"),

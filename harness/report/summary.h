@@ -6,5 +6,6 @@
 
 /* Fills the result's empty `summary` from its `runs`. */
 void summary_fill(json_t *result);
-/* Whether two entries differ only in policy. Fabrics that each bring their own policy do not. */
+/* Whether policies are ranked within each set of swept values. Beside --fabric, all rows compete.
+ */
 bool summary_compares_policies(const json_t *result);

@@ -233,8 +233,19 @@ struct difference {
     double slower_by;
 };
 
+/* Two policies on a fabric that gives neither a choice of path, beside rows where it matters. */
+static bool routing_cannot_tell_apart(const struct series *first, const struct series *second)
+{
+    struct sample choices = series_sample(first, "path_choices");
+
+    return json_equal(result_field(first->summary, "settings"),
+                      result_field(second->summary, "settings")) &&
+           choices.count > 0 && choices.max == 0 && series_sample(second, "path_choices").max == 0;
+}
+
 static struct difference difference_between(const struct rival *rival, const struct rival *best)
 {
+    bool must_tie = routing_cannot_tell_apart(&rival->series, &best->series);
     struct difference difference = {0};
     double sum = 0;
     double best_sum = 0;
@@ -245,7 +256,7 @@ static struct difference difference_between(const struct rival *rival, const str
 
         if (twin == best->series.count || rival->costs[i] <= 0 || best->costs[twin] <= 0)
             continue;
-        sample_add(&difference.log_ratios, log(rival->costs[i] / best->costs[twin]));
+        sample_add(&difference.log_ratios, must_tie ? 0 : log(rival->costs[i] / best->costs[twin]));
         sum += rival->costs[i];
         best_sum += best->costs[twin];
     }

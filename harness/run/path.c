@@ -56,15 +56,16 @@ static uint64_t rate_side_by_side(const struct topology *topology, struct path_l
     bool far_is_lower = topology->nodes[far.node].tier < topology->nodes[link->peer].tier;
     uint32_t lower = far_is_lower ? far.node : link->peer;
     uint8_t tier = topology->nodes[far_is_lower ? link->peer : far.node].tier;
-    uint64_t all_bps = 0;
-    uint64_t fastest_bps = 0;
+    uint32_t own = far_is_lower ? far.port : link->peer_port;
+    uint64_t all_bps = link->rate_bps;
+    uint64_t fastest_bps = link->rate_bps;
 
     if (paths == 1)
         return link->rate_bps;
     for (uint32_t port = 0; port < topology->nodes[lower].port_count; port++) {
         const struct topology_port *parallel = topology_port(topology, lower, port);
 
-        if (topology->nodes[parallel->peer].tier != tier)
+        if (port == own || topology->nodes[parallel->peer].tier != tier)
             continue;
         all_bps += parallel->rate_bps;
         fastest_bps = parallel->rate_bps > fastest_bps ? parallel->rate_bps : fastest_bps;

@@ -26,7 +26,7 @@ void node_remove(struct node *map, const char *key)
     size_t kept = 0;
 
     for (size_t i = 0; i < map->children.count; i++)
-        if (strcmp(map->children.items[i]->key, key) != 0)
+        if (!texts_are_equal(map->children.items[i]->key, key))
             map->children.items[kept++] = map->children.items[i];
     map->children.count = kept;
 }

@@ -132,8 +132,9 @@ const struct key nic_keys[] = {
      .help = "The round trip of a full packet with no queue, for `nscc` and `selective`."},
     {"nscc", &section_type, AT(nscc), .keys = nscc_keys},
     {"recovery", &recovery_type, AT(recovery),
-     .automatic = "`selective` with `nscc`, or if the policy or the entropy reorders packets; "
-                  "otherwise `go-back-n`",
+     .automatic =
+         "`selective` with `nscc`, a plugin, or a policy or entropy that reorders packets; "
+         "otherwise `go-back-n`",
      .help = "How lost packets are sent again: `go-back-n` or `selective`."},
     {"entropy", &choice_type, AT(entropy), .words = entropy_words, .fallback = "fixed",
      .help = "When a queue pair changes its UDP source port, and so its path."},

@@ -50,6 +50,15 @@ class Comparing(Case):
         self.assertEqual([(row["policy"], row["versus_fastest"]["verdict"]) for row in rows],
                          [("ecmp", "significant"), ("flowlet", "fastest")])
 
+    def test_with_several_policies_the_fabrics_still_compete(self):
+        """Under one leaf no policy has a choice, so those two rows tie."""
+        slow, one_leaf = clos(2, 2, 2, "100Gbps"), clos(1, 4, 0)
+        rows = self.ask("run", self.job(), *self.fabric("slow.yaml", slow),
+                        *self.fabric("leaf.yaml", one_leaf), "--policy", "ecmp,spray",
+                        "--seeds", 3)["summary"]
+        self.assertEqual([row["versus_fastest"]["verdict"] for row in rows],
+                         ["significant", "tie"] * 2)
+
     def test_one_fabric_replaces_the_scenarios_own(self):
         run = self.one("run", self.job(fabric=clos(2, 2, 2)),
                        *self.fabric("slow.yaml", clos(2, 2, 2, "100Gbps")))

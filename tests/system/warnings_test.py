@@ -39,7 +39,8 @@ class Warnings(Case):
     def test_skipped_combinations_and_the_baseline_are_in_the_result(self):
         path = self.scenario(clos(1, 2, 0), send(0, 1, 1))
         saved = self.write("result.json", json.dumps({**self.ask("run", path), "version": "0.0.7"}))
-        _, printed = self.kept("run", path, "--sweep", "fabric.hosts_per_leaf=2,1", "--baseline", saved)
+        _, printed = self.kept("run", path, "--sweep", "fabric.hosts_per_leaf=2,1",
+                               "--baseline", saved)
         self.assertIn("skipped fabric.hosts_per_leaf=1", printed[0])
         self.assertIn("version 0.0.7", printed[1])
 
