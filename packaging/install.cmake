@@ -57,7 +57,7 @@ install(DIRECTORY lib/scenario/hardware DESTINATION share/railfab FILES_MATCHING
 install(DIRECTORY pcaps DESTINATION share/railfab PATTERN ddp EXCLUDE)
 install(DIRECTORY configs/systemd/ DESTINATION lib/systemd/system)
 
-install(FILES README.md DESTINATION share/doc/railfab)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/railfab)
 install(FILES LICENSE DESTINATION share/doc/railfab RENAME copyright)
 install(DIRECTORY docs DESTINATION share/doc/railfab)
 # So that the manual's links and commands work from there as they do in the source.

@@ -111,20 +111,32 @@ static void end_phases(struct conductor *conductor)
     }
 }
 
+static bool has_lasting_storm(const struct scenario *scenario)
+{
+    for (size_t i = 0; i < scenario->events.count; i++)
+        if (scenario->events.items[i].state == EVENT_STORM &&
+            scenario->events.items[i].duration_ps == TIME_NEVER)
+            return true;
+    return false;
+}
+
 /*
  * Senders would go on trying for `give_up_after`. But once the last event is over, and no data has
  * got through to any host for as many timeouts as a NIC's retry count allows, nothing will.
  */
 static bool is_cut_for_good(const struct conductor *conductor)
 {
-    const struct nic_spec *nic = &conductor->setup->request->scenario->nic;
+    const struct scenario *scenario = conductor->setup->request->scenario;
+    const struct nic_spec *nic = &scenario->nic;
     const struct ledger *ledger = &conductor->whole.ledger;
 
     if (nic->give_up_after_ps == 0 || ledger->last_in_outage == 0)
         return false;
 
+    /* A host in a pause storm can still send, but it never gets its acknowledgements. */
+    time_ps heard_at = has_lasting_storm(scenario) ? ledger->last_progress : ledger->last_arrival;
     time_ps silence_ps = ledger->last_in_outage - nic->base_rtt_ps -
-                         time_max(ledger->last_arrival, last_scripted_time(conductor->setup));
+                         time_max(heard_at, last_scripted_time(conductor->setup));
 
     return silence_ps / nic->timeout_ps > VERBS_MAX_RETRIES;
 }

@@ -47,6 +47,7 @@ static void add_ledger(struct ledger *sum, const struct ledger *more)
     sum->first_send = time_min(sum->first_send, more->first_send);
     sum->last_delivery = time_max(sum->last_delivery, more->last_delivery);
     sum->last_arrival = time_max(sum->last_arrival, more->last_arrival);
+    sum->last_progress = time_max(sum->last_progress, more->last_progress);
     sum->last_in_outage = time_max(sum->last_in_outage, more->last_in_outage);
     sum->frames_ideal = time_max(sum->frames_ideal, more->frames_ideal);
     sum->gave_up |= more->gave_up;

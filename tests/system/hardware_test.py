@@ -94,6 +94,11 @@ class Outages(ProfileCase):
         self.assertLess(run["completion_us"], 120e3)
         self.assertIn("host0 gave up on host1", run.stderr)
 
+    def test_so_does_a_storm_without_end_whose_host_can_still_send(self):
+        path = self.plain(clos(1, 2, 0), send(0, 1, "64KB"),
+                          events=[{"at": "0us", "host": "host0", "state": "storm"}])
+        self.assertLess(self.one("run", path, status=1)["completion_us"], 120e3)
+
     def test_the_scenarios_own_retries_count(self):
         run = self.run_with(status=1, nic={"retries": 2}, **{"for": "1s"})
         self.assertEqual(run["packets"]["timeouts"], 3)

@@ -194,7 +194,12 @@ class CannotTell(VerdictCase):
         fast = self.scenario(rails(2, 2, 1, 2), routing={"policy": "flowlet"})
         command = ("run", work, "--fabric", slow, "--fabric", fast)
         self.assertEqual(verdicts(self.compare(*command)), ["significant", "fastest"])
-        self.assertEqual(len(self.answer(self.compare(*command, *POLICIES))["summary"]), 2)
+        # A fabric that stalls leaves only the policies on the one with a single spine to compare.
+        cut = self.scenario(clos(2, 2, 2), events=[{"at": "0us", "host": "host2", "state": "down"}])
+        rows = self.ask("run", work, "--fabric", slow, "--fabric", cut, *POLICIES,
+                        status=1)["summary"]
+        self.assertIn(str(slow), rows[0]["suggested_command"])
+        self.assertNotIn(str(cut), rows[0]["suggested_command"])
 
     def test_one_command_mends_both_causes(self):
         command = ("replay", RING, "--fabric", self.scenario(clos(2, 4, 2)), "--placement",

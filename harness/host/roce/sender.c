@@ -29,8 +29,10 @@ void sender_start_timer(struct island *island, struct sender *sender, time_ps no
 void sender_advance(struct island *island, struct sender *sender, uint64_t psn, uint64_t trail,
                     time_ps now)
 {
-    if (sender->model.flags & PACKET_FOREGROUND)
+    if (sender->model.flags & PACKET_FOREGROUND) {
         island->ledger->work_done += (psn - sender->acknowledged_psn) * island->spec->mtu;
+        island->ledger->last_progress = time_max(island->ledger->last_progress, now);
+    }
     sender->acknowledged_psn = psn;
     while (sender->oldest && sender->oldest->end_psn <= psn)
         nic_complete_write(island, sender, trail, now);
