@@ -7,9 +7,6 @@ fabric:
   hosts_per_leaf: 32
   spines: 32
   link: {rate: 400Gbps, delay: 1us}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
-nic:
-  mtu: 4096
 workload:
   - kind: training
     model: llama3-70b

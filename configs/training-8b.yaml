@@ -8,7 +8,6 @@ fabric:
   hosts_per_leaf: 8
   spines: 8
   link: {rate: 400Gbps, delay: 1us}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 workload:
   - kind: training
     model: llama3-8b

@@ -8,7 +8,6 @@ fabric:
   hosts_per_leaf: 4
   spines: 4
   link: {rate: 400Gbps, delay: 1us}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 workload:
   - kind: training
     model: mixtral-8x7b

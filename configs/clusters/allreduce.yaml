@@ -8,8 +8,6 @@ fabric:
   spines: 8
   uplink: {count: 2}
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload:
-  - {kind: allreduce, algorithm: hierarchical, size: {from: 64KiB, to: 256MiB, factor: 64}}
+  - {kind: allreduce, size: {from: 64KiB, to: 256MiB, factor: 64}}

@@ -8,9 +8,7 @@ fabric:
   spines: 8
   gpus_per_domain: 8
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload:
   - {name: inside, kind: allreduce, size: 256MiB, ranks: 0-7}
   - {name: across, kind: allreduce, size: 32MiB, ranks: "0-31:8"}

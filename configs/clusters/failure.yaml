@@ -7,9 +7,8 @@ fabric:
   spines: 8
   gpus_per_domain: 8
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: planned}
-nic: {recovery: selective}
+nic: {recovery: selective} # as under adaptive, so that the two policies differ only in routing
 workload:
   - kind: training
     model: llama3-8b

@@ -9,7 +9,6 @@ fabric:
   link: {rate: 400Gbps, delay: 500ns}
 switch: {buffer: 8MiB}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload:
   - {name: incast, kind: send, from: "8-55:2", to: 0, size: 4MiB}
   - {name: bystanders, kind: alltoall, size: 32MiB, ranks: "1-63:2"}

@@ -7,10 +7,8 @@ fabric:
   spines: 16
   gpus_per_domain: 8
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload: # one after the other
   - {name: alltoall, kind: alltoall, size: 16MiB}
   - {name: hierarchical, kind: allreduce, algorithm: hierarchical, size: 64MiB, start: 5ms}
-  - {name: ring, kind: allreduce, algorithm: ring, size: 16MiB, start: 10ms}
+  - {name: ring, kind: allreduce, algorithm: ring, size: 64MiB, start: 10ms}

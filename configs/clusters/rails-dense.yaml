@@ -7,9 +7,7 @@ fabric:
   hosts_per_leaf: 8
   spines: 8
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload:
   - kind: training
     model: llama3-8b

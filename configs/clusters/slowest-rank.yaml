@@ -8,9 +8,7 @@ fabric:
   hosts_per_leaf: 32
   spines: 32
   link: {rate: 400Gbps, delay: 500ns}
-  scale_up: {rate: 3600Gbps, delay: 500ns}
 routing: {policy: adaptive}
-nic: {recovery: selective}
 workload:
   - kind: training
     shape: {layers: 1, hidden: 512, heads: 8}

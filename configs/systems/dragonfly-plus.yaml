@@ -18,6 +18,5 @@ fabric:
     rate: 3600Gbps     # published: NVLink 4 has 900 GB/s two-way, which is 450 GB/s one way
     delay: 500ns       # assumed
 routing: {policy: adaptive} # assumed; it may go round by a third group
-nic: {recovery: selective}  # assumed
 workload:
   - {kind: alltoall, size: 16MiB}

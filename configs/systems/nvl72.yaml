@@ -18,6 +18,5 @@ fabric:
     rate: 7200Gbps     # published: NVLink 5 has 1.8 TB/s two-way, which is 900 GB/s one way
     delay: 500ns       # assumed
 routing: {policy: adaptive} # assumed
-nic: {recovery: selective}  # assumed
 workload:
   - {kind: allreduce, algorithm: hierarchical, size: 128MiB}

@@ -22,6 +22,6 @@ switch:
   flow_control: credits # published: lossless; assumed: by credits, as in InfiniBand
   latency: 250ns       # assumed
 routing: {policy: adaptive} # assumed
-nic: {recovery: selective, congestion_control: none} # assumed
+nic: {congestion_control: none} # assumed
 workload:
   - {kind: allreduce, algorithm: hierarchical, size: 32MiB}

@@ -28,8 +28,16 @@ def mean(runs, path):
     return statistics.fmean(map(field, runs))
 
 
+def by_congestion_control(runs):
+    """One group of runs, or one for each value if the command sweeps nic.congestion_control."""
+    groups = {}
+    for run in runs:
+        groups.setdefault(run["settings"].get("nic.congestion_control"), []).append(run)
+    return groups.values()
+
+
 def figure(path, scale=1, form=",.0f"):
-    return lambda runs, first: format(mean(runs, path) * scale, form)
+    return lambda runs, first: " / ".join(format(mean(group, path) * scale, form) for group in by_congestion_control(runs))
 
 
 def ms(path):
@@ -37,7 +45,8 @@ def ms(path):
 
 
 def over_first_row(path):
-    return lambda runs, first: f"{mean(runs, path) / mean(first, path):.2f}×"
+    return lambda runs, first: " / ".join(f"{mean(group, path) / mean(base, path):.2f}×" for group, base
+                                          in zip(by_congestion_control(runs), by_congestion_control(first)))
 
 
 def job(index):
@@ -62,7 +71,7 @@ COLUMNS = {
                                         ("Between domains (GB)", figure("messages.scale_out_bytes", 1e-9, ".1f"))]),
     "oversubscription": (["Oversubscription"], [("All-to-all, 16 MiB (µs)", job(0)),
                                                 ("Hierarchical all-reduce, 64 MiB (µs)", job(1)),
-                                                ("One ring, 16 MiB (µs)", job(2))]),
+                                                ("Ring all-reduce, 64 MiB (µs)", job(2))]),
     "rails": (["Model and fabric"], [("Step (ms)", ms(STEP)), exposed("ep"), exposed("dp"),
                                      ("Bytes across domains", figure("training.0.cross_domain.byte_share", form=".0%"))]),
     "converged": (["Networks"], [("Inside (µs)", job(0)), ("Across (µs)", job(1))]),
