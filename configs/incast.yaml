@@ -1,5 +1,6 @@
-# 32 senders and one receiver. The receiver's link sets the time, about 2.7 ms at best; what
-# changes with congestion control is how deep the queue grows and how far the pauses spread.
+# 32 senders and one receiver. The receiver's link sets the time, about 2.7 ms at best; DCQCN
+# takes a little longer and the queue peaks as high, but there are fewer pauses, so the bystander
+# gets through much sooner.
 #
 #   railfab run configs/incast.yaml --sweep nic.congestion_control=none,dcqcn
 fabric:

@@ -1,7 +1,8 @@
 # 8 servers of 8 GPUs, rail-optimized: GPU g of every server is on leaf g. Hosts count server by
-# server, so host0 and host8 share a leaf, and host0 and host1 meet only at a spine.
+# server, so host0 and host8 share a leaf, and host1 and host8 do not. Traffic for another rail is
+# relayed over NVLink to the sender's NIC on that rail; without relaying it crosses a spine.
 #
-#   railfab run configs/rail.yaml
+#   railfab run configs/rail.yaml --sweep fabric.scale_up.relay=true,false
 fabric:
   topology: rail
   domains: 8
@@ -11,4 +12,4 @@ fabric:
   link: {rate: 400Gbps, delay: 1us}
 workload:
   - {name: along-rail-0, kind: allreduce, size: 16MiB, ranks: "0-63:8"} # never leaves leaf0
-  - {name: across-rails, kind: allreduce, size: 16MiB, ranks: "1-63:9"} # every step crosses a spine
+  - {name: across-rails, kind: allreduce, size: 16MiB, ranks: "1-63:9"} # every step changes rail

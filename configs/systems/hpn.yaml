@@ -1,6 +1,9 @@
 # Two segments of Alibaba's HPN: 2,048 GPUs. Rates here are one way, and the keys count for one
 # plane. A figure is assumed unless it is marked as published.
 #
+# Flows for another rail are relayed, so several share a NIC, and that sets the time under planned.
+# To load only the fabric, add --set fabric.scale_up.relay=false.
+#
 #   railfab run configs/systems/hpn.yaml --policy planned,ecmp
 fabric:
   topology: rail
