@@ -65,10 +65,12 @@ void baseline_check_version(const json_t *baseline, struct warnings *warnings)
                      "from the model or its defaults",
                      *version ? version : "unknown", RAILFAB_VERSION);
     if (!result_field(baseline, "runs.0.work"))
-        warnings_add(warnings,
-                     "the baseline is of an earlier version (%s) that did not list its work, so "
-                     "only the amounts in its figures are checked to be the same",
-                     *version ? version : "unknown");
+        warnings_add(
+            warnings,
+            "the baseline is of an earlier version (%s) that did not list its work, so "
+            "only the amounts in its figures are checked to be the same; a change may come "
+            "from the new defaults, which `hardware: ideal` turns off",
+            *version ? version : "unknown");
 }
 
 const json_t *baseline_find_run(const json_t *baseline, const json_t *combination,

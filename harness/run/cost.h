@@ -10,15 +10,7 @@ struct cost {
 };
 
 /* So far, of RUSAGE_THREAD or RUSAGE_CHILDREN. */
-static inline struct cost cost_of(int who)
-{
-    struct rusage usage;
-
-    getrusage(who, &usage);
-    return (struct cost){(double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-                             (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6,
-                         (int64_t)usage.ru_maxrss * 1024};
-}
+struct cost cost_of(int who);
 
 static inline struct cost cost_sum(struct cost first, struct cost second)
 {

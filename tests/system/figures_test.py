@@ -35,6 +35,11 @@ class Counters(Case):
                                       "for": "500us"}])
         self.assertBetween(self.one("run", path)["peak_queue_bytes"], 190e3, 220e3)
 
+    def test_peak_memory_is_railfabs_own_and_not_its_callers(self):
+        ballast = b"x" * (400 << 20)
+        run = self.one("run", self.scenario(clos(1, 2, 0), send(0, 1, 1)))
+        self.assertBetween(run["cost"]["peak_rss_bytes"], 1e6, len(ballast) / 2)
+
 
 class TimeAlone(Case):
     def ideal_us(self, **sections):
