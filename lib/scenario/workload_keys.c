@@ -153,9 +153,9 @@ const struct key workload_keys[] = {
      .help = "How the file writes decimals, where `1.500` or `1,500` could be read two ways."},
     {"iterations", &count_type, AT(iterations), 1, 1000000, .only = STEPPED, .fallback = "1",
      .help = "How many times it runs, for each size."},
-    {"channels", &channels_type, AT(channels), 1, MAX_CHANNELS, .only = REPEATABLE, .fallback = "1",
+    {"channels", &channels_type, AT(channels), 1, MAX_CHANNELS, .only = STEPPED, .fallback = "1",
      .help = "Parts of the data that travel side by side. `per-nic` gives a ring or tree one for "
-             "each NIC that it has in a domain."},
+             "each NIC that it has in a domain. In training it is for rings alone."},
     {"compute", &time_type, AT(compute_ps), .only = REPEATABLE, .fallback = "0ns",
      .help = "The wait between iterations."},
     {"skew", &time_type, AT(skew_ps), .only = STEPPED " file", .fallback = "0ns",

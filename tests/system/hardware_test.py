@@ -33,6 +33,16 @@ class Typical(ProfileCase):
             run = self.one("run", self.plain(RAILS, ALLREDUCE | keys))
             self.assertEqual({int(host[4:]) % 4 for host in self.senders(run)}, {0, 1, 2, 3}, keys)
 
+    def test_so_does_a_ring_in_a_training_step_also_over_uneven_domains(self):
+        training = {"kind": "training", "shape": {"layers": 2, "hidden": 512, "heads": 4},
+                    "flops": "400TFLOPS"}
+        for keys, nics in ({"algorithms": {"dp": "ring"}}, 16), ({"ranks": "0-13"}, 14):
+            every, one = (self.one("run", self.plain(RAILS, training | keys | {"channels": count}))
+                          for count in ("auto", 1))
+            self.assertEqual((len(self.senders(every)), len(self.senders(one))), (nics, 4))
+            self.assertEqual(every["messages"]["bytes"], one["messages"]["bytes"])
+            self.assertLess(every["completion_us"], one["completion_us"])
+
     def test_a_send_keeps_one_channel_and_is_relayed_to_its_rail(self):
         (message,) = self.one("run", self.plain(RAILS, send(0, 7, "1MB"))).table("messages")
         self.assertEqual(message["path"], "leaf3")

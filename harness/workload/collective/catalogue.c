@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "topology/domains.h"
 #include "workload/collective/algorithms.h"
 #include "workload/collective/order.h"
 #include "workload/collective/reduction_tree.h"
@@ -147,22 +146,6 @@ static void add_order(struct team *team, const struct group_request *request,
         hosts_order_by_topology(hosts, request->count, topology);
 }
 
-/* The most ranks in one domain, if the ranks span domains that have networks of their own; or 1. */
-static uint32_t nics_in_a_domain(const struct group_request *request,
-                                 const struct topology *topology)
-{
-    struct map ranks = {0};
-    uint64_t most = 1;
-
-    for (uint32_t i = 0; domains_have_own_network(topology) && i < request->count; i++) {
-        uint64_t count = ++*map_slot(&ranks, domain_of(topology, request->hosts[i]));
-
-        most = count > most ? count : most;
-    }
-    map_free(&ranks);
-    return most == request->count ? 1 : (uint32_t)(most < MAX_CHANNELS ? most : MAX_CHANNELS);
-}
-
 const struct algorithm *catalogue_make_team(struct team *team, const struct group_request *request,
                                             uint32_t channels, const struct topology *topology,
                                             struct error *error)
@@ -184,7 +167,9 @@ const struct algorithm *catalogue_make_team(struct team *team, const struct grou
     team->arrangement.imbalance = request->imbalance;
     team->channels = channels;
     if (channels == CHANNELS_PER_NIC)
-        team->channels = algorithm->crosses_by_one_nic ? nics_in_a_domain(request, topology) : 1;
+        team->channels = algorithm->crosses_by_one_nic
+                             ? hosts_nics_in_a_domain(request->hosts, request->count, topology)
+                             : 1;
     if (!limits_check_streams((double)team->channels * request->count, error))
         return NULL;
 

@@ -8,7 +8,7 @@
 struct group {
     struct team team;
     const struct algorithm *algorithm;
-    uint32_t *places; /* in the team, of each rank of the request */
+    uint32_t *places; /* in each channel's order in turn, of each rank of the request */
     uint32_t first_helper_route;
     uint32_t gpus; /* of the fabric; the hosts after them are reducers */
 };
@@ -32,15 +32,29 @@ static const char *choose_name(const struct group_request *request, const struct
 
 static uint32_t *find_places(const struct team *team, const struct group_request *request)
 {
-    uint32_t *places = memory_zeroed(request->count, sizeof(*places));
+    uint32_t *places = memory_zeroed((size_t)team->channels * request->count, sizeof(*places));
+    uint32_t *next = places;
     struct map by_host = {0};
 
-    for (uint32_t place = 0; place < team->ranks; place++)
-        *map_slot(&by_host, team_host(team, 0, place)) = place;
-    for (uint32_t rank = 0; rank < request->count; rank++)
-        places[rank] = (uint32_t)*map_slot(&by_host, request->hosts[rank]);
+    for (uint32_t channel = 0; channel < team->channels; channel++) {
+        for (uint32_t place = 0; place < team->ranks; place++)
+            *map_slot(&by_host, team_host(team, channel, place)) = place;
+        for (uint32_t rank = 0; rank < request->count; rank++)
+            *next++ = (uint32_t)*map_slot(&by_host, request->hosts[rank]);
+    }
     map_free(&by_host);
     return places;
+}
+
+/* In a broadcast some ranks sit positions out, so its channels could not keep in step. */
+static uint32_t channels_of(const struct group_request *request)
+{
+    bool is_ring = request->algorithm ? strcasecmp(request->algorithm, "ring") == 0
+                                      : strcmp(request->kind, "alltoall") != 0;
+
+    return is_ring && strcmp(request->kind, "broadcast") != 0 && request->ring_channels > 1
+               ? request->ring_channels
+               : 1;
 }
 
 static bool check_one_stream(const struct group *group, struct error *error)
@@ -63,7 +77,10 @@ struct group *group_new(const struct group_request *request, const struct topolo
     named.seed += (uint64_t)request->first_helper_route << 32;
     if (request->algorithm && strcasecmp(request->algorithm, "auto") == 0)
         named.algorithm = choose_name(request, topology);
-    group->algorithm = catalogue_make_team(&group->team, &named, 1, topology, error);
+    if (channels_of(&named) > 1)
+        named.order = ORDER_TOPOLOGY;
+    group->algorithm =
+        catalogue_make_team(&group->team, &named, channels_of(&named), topology, error);
     if (!group->algorithm || !check_one_stream(group, error)) {
         group_free(group);
         return NULL;
@@ -112,21 +129,27 @@ uint64_t group_length(const struct group *group, uint64_t bytes)
 {
     struct role role = team_role(&group->team, group->team.ranks - 1, bytes);
 
-    return role.ranks == 1 ? 0 : group->team.schedule->length(&role);
+    return role.ranks == 1 ? 0 : group->team.channels * group->team.schedule->length(&role);
 }
 
 bool group_step(const struct group *group, const struct group_call *call, uint64_t *position,
                 struct step *step)
 {
     bool helps = call->rank >= group->team.ranks;
+    /* One stream takes each position in all the channels in turn, so they run side by side. */
+    uint32_t channels = group->team.channels;
+    uint32_t channel = (uint32_t)(*position % channels);
+    uint64_t in_channel = *position / channels;
+    const uint32_t *places = group->places + (size_t)channel * group->team.ranks;
     struct role role =
-        team_role(&group->team, helps ? call->rank : group->places[call->rank], call->bytes);
+        team_role(&group->team, helps ? call->rank : places[call->rank],
+                  span_piece((struct span){0, call->bytes}, channels, channel).bytes);
 
-    role.busiest = group->places[call->busiest];
+    role.busiest = places[call->busiest];
     role.transposed = call->transposed;
-    if (role.ranks == 1 || !team_step(&group->team, &role, 0, position, step))
+    if (role.ranks == 1 || !team_step(&group->team, &role, channel, &in_channel, step))
         return false;
-    ++*position;
+    *position = in_channel * channels + channel + 1;
     /* A reducer serves many trees at once, and tells them apart by their tags. */
     if (helps || step->peer >= group->gpus) {
         step->connection = step->tag = group->first_helper_route + step->tag - 1;

@@ -15,6 +15,8 @@ struct group_request {
     const uint32_t *hosts; /* all different; they are copied. A group of one has no steps */
     uint32_t count;
     enum rank_order order;
+    /* A ring with more than one takes topology order, and other rails in each. 0 is as 1. */
+    uint32_t ring_channels;
     /* Of an all-to-all: how many times the mean the busiest rank receives. 0 is as 1. */
     double imbalance;
     uint64_t seed;

@@ -216,3 +216,18 @@ uint32_t hosts_order_as_domain_grid(uint32_t *hosts, uint32_t count,
     free(seats);
     return rows;
 }
+
+uint32_t hosts_nics_in_a_domain(const uint32_t *hosts, uint32_t count,
+                                const struct topology *topology)
+{
+    struct map ranks = {0};
+    uint64_t most = 1;
+
+    for (uint32_t i = 0; domains_have_own_network(topology) && i < count; i++) {
+        uint64_t here = ++*map_slot(&ranks, domain_of(topology, hosts[i]));
+
+        most = here > most ? here : most;
+    }
+    map_free(&ranks);
+    return most == count ? 1 : (uint32_t)(most < MAX_CHANNELS ? most : MAX_CHANNELS);
+}

@@ -36,3 +36,7 @@ static inline bool domains_are_meshes(const struct topology *topology)
 {
     return topology->scale_up.present && topology->scale_up.wiring == SCALE_UP_MESH;
 }
+
+/* The most hosts in one domain, if they span domains that have networks of their own; or 1. */
+uint32_t hosts_nics_in_a_domain(const uint32_t *hosts, uint32_t count,
+                                const struct topology *topology);

@@ -2,6 +2,7 @@
  * Which ranks work together. A rank's number is written in mixed radix, a digit for each dimension
  * in the order of placement. EP's digit is taken out of DP's.
  */
+#include "workload/collective/order.h"
 #include "workload/training/plan.h"
 
 #define TP (1U << DIMENSION_TP)
@@ -93,6 +94,9 @@ static bool add_group(struct training_plan *plan, const struct workload_entry *e
         .algorithm = algorithm_of(&entry->spec->training.algorithms, dimension),
         .hosts = hosts,
         .count = count,
+        .ring_channels = entry->spec->channels == CHANNELS_PER_NIC
+                             ? hosts_nics_in_a_domain(hosts, count, entry->topology)
+                             : entry->spec->channels,
         .imbalance = dimension == DIMENSION_EP ? plan->imbalance : 1,
         .seed = plan->seed,
         .first_helper_route = FIRST_HELPER_ROUTE + plan->helper_routes,
