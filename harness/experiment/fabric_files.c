@@ -1,8 +1,8 @@
 #include "experiment/fabric_files.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/folder.h"
 #include "scenario/document.h"
 
 /* The end of the path, with so many folders and without the extension. The caller frees it. */
@@ -46,15 +46,6 @@ static char *name_of(const struct word_list *paths, size_t index)
     return shorten(path, folders);
 }
 
-static bool are_one_file(const char *first, const char *second)
-{
-    struct stat one;
-    struct stat other;
-
-    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}
-
 bool fabric_files_read(struct fabric_files *fabrics, const struct word_list *paths,
                        struct error *error)
 {
@@ -62,7 +53,7 @@ bool fabric_files_read(struct fabric_files *fabrics, const struct word_list *pat
         const char *path = paths->words.items[i];
 
         for (size_t earlier = 0; earlier < i; earlier++)
-            if (are_one_file(paths->words.items[earlier], path))
+            if (file_is_same(paths->words.items[earlier], path))
                 return BAD_INPUT(error, "--fabric: %s is given twice", path);
 
         char *text = scenario_read_text(path, error);

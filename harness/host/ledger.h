@@ -44,8 +44,7 @@ struct ledger {
     time_ps last_delivery;    /* of a recorded frame */
     time_ps last_arrival;     /* of a whole data packet of the foreground at a host */
     time_ps last_progress;    /* when any of that was last acknowledged for the first time */
-    time_ps last_in_outage;   /* when a foreground queue pair last timed out for the eighth time or
-                                 more */
+    time_ps last_in_outage;   /* a foreground queue pair's latest timeout, from its eighth on */
     time_ps frames_ideal;     /* when recorded frames would all be across, held by no switch */
     bool gave_up;             /* a foreground queue pair is out of retries */
     bool changed_source_port; /* some queue pair did, as `nic.entropy` has it */

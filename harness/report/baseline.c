@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/json.h"
 #include "report/result.h"
 #include "report/same_work.h"
@@ -22,10 +23,7 @@ bool baseline_is_in(const char *path, const char *folder)
 {
     char *file = result_path(path);
     char *other = result_path(folder);
-    struct stat first;
-    struct stat second;
-    bool is_same = stat(file, &first) == 0 && stat(other, &second) == 0 &&
-                   first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    bool is_same = file_is_same(file, other);
 
     free(file);
     free(other);

@@ -2,7 +2,8 @@
 
 #include <assert.h>
 #include <math.h>
-#include <stdlib.h>
+
+#include "base/sort.h"
 
 void sample_add(struct sample *sample, double value)
 {
@@ -49,16 +50,12 @@ double sample_p_value(const struct sample *differences)
 
 static int compare_doubles(const void *first, const void *second)
 {
-    double a = *(const double *)first;
-    double b = *(const double *)second;
-
-    return (a > b) - (a < b);
+    return ORDER(*(const double *)first, *(const double *)second);
 }
 
 double false_discovery_limit(double *p_values, size_t count, double rate)
 {
-    if (count > 0)
-        qsort(p_values, count, sizeof(*p_values), compare_doubles);
+    sort_items(p_values, count, sizeof(*p_values), compare_doubles);
     for (size_t rank = count; rank > 0; rank--)
         if (p_values[rank - 1] <= rate * (double)rank / (double)count)
             return p_values[rank - 1];

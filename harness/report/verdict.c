@@ -236,11 +236,13 @@ struct difference {
 /* Two policies on a fabric that gives neither a choice of path, beside rows where it matters. */
 static bool routing_cannot_tell_apart(const struct series *first, const struct series *second)
 {
+    if (!json_equal(result_field(first->summary, "settings"),
+                    result_field(second->summary, "settings")))
+        return false;
+
     struct sample choices = series_sample(first, "path_choices");
 
-    return json_equal(result_field(first->summary, "settings"),
-                      result_field(second->summary, "settings")) &&
-           choices.count > 0 && choices.max == 0 && series_sample(second, "path_choices").max == 0;
+    return choices.count > 0 && choices.max == 0 && series_sample(second, "path_choices").max == 0;
 }
 
 static struct difference difference_between(const struct rival *rival, const struct rival *best)

@@ -1,6 +1,6 @@
 /*
  * Refuses a run that cannot fit in memory, before it has spent minutes filling it. The estimate
- * counts only state that is sure to exist at one time: ports, queue pairs, which last to
+ * counts only state that is sure to exist at one time: ports, those queue pairs that last to
  * the end of the run, and the messages that an entry starts at once. Packets in flight are left
  * out, so a run that passes may still run out.
  */

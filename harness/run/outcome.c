@@ -223,12 +223,9 @@ static void warn_of_flowlet_overflows(struct warnings *warnings, const struct sc
 static json_t *warnings_json(struct conductor *conductor, const struct fabric_totals *totals,
                              const char *cycle)
 {
-    const struct warnings *earlier = &conductor->setup->warnings;
     struct warnings warnings = {0};
-    json_t *list = json_array();
 
-    for (size_t i = 0; i < earlier->lines.count; i++)
-        warnings_add(&warnings, "%s", earlier->lines.items[i]);
+    warnings_add_all(&warnings, &conductor->setup->warnings);
     warn_of_lossless_drops(&warnings, conductor->setup->topology, totals);
     warn_of_flowlet_overflows(&warnings, conductor->setup->request->scenario, totals);
     if (cycle)
@@ -236,8 +233,9 @@ static json_t *warnings_json(struct conductor *conductor, const struct fabric_to
                      cycle);
     if (conductor->status == RUN_STALLED)
         whole_describe_waits(&conductor->whole, &warnings, MAX_WAITS_NAMED);
-    for (size_t i = 0; i < warnings.lines.count; i++)
-        json_array_append_new(list, json_any_text(warnings.lines.items[i]));
+
+    json_t *list = json_warnings(&warnings);
+
     warnings_free(&warnings);
     return list;
 }

@@ -115,13 +115,26 @@ void folder_remove(const char *path)
     nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
+static bool is_same_inode(const struct stat *first, const struct stat *second)
+{
+    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
+}
+
+bool file_is_same(const char *path, const char *other_path)
+{
+    struct stat one;
+    struct stat other;
+
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && is_same_inode(&one, &other);
+}
+
 bool file_is_at(int fd, const char *path)
 {
     struct stat open_file;
     struct stat named;
 
     return fstat(fd, &open_file) == 0 && stat(path, &named) == 0 &&
-           open_file.st_dev == named.st_dev && open_file.st_ino == named.st_ino;
+           is_same_inode(&open_file, &named);
 }
 
 void file_copy_access(const char *from, const char *to)

@@ -27,6 +27,8 @@ bool folder_link_files(const char *from, const char *to, struct error *error);
 /* Removes the folder and all that it holds, as far as it can. It follows no link. */
 void folder_remove(const char *path);
 
+/* Whether both paths name one file that exists. */
+bool file_is_same(const char *path, const char *other_path);
 /* Whether the path still names the open file. */
 bool file_is_at(int fd, const char *path);
 /*

@@ -184,14 +184,6 @@ bool fabric_has_unlimited_rate(const struct fabric_spec *fabric)
     return fabric->link.rate_bps == RATE_UNLIMITED || fabric->uplink.rate_bps == RATE_UNLIMITED;
 }
 
-static void repeat_file_warnings(const struct scenario *scenario, struct warnings *warnings)
-{
-    const struct warnings *own = &scenario->fabric.graph.warnings;
-
-    for (size_t i = 0; i < own->lines.count; i++)
-        warnings_add(warnings, "%s", own->lines.items[i]);
-}
-
 bool scenario_suits_run(const struct scenario *scenario, struct warnings *warnings,
                         struct error *error)
 {
@@ -200,7 +192,7 @@ bool scenario_suits_run(const struct scenario *scenario, struct warnings *warnin
     if (fabric_has_unlimited_rate(&scenario->fabric))
         return BAD_KEY(scenario, "fabric", error,
                        "only a lab can have an unlimited rate; give one, such as 400Gbps");
-    repeat_file_warnings(scenario, warnings);
+    warnings_add_all(warnings, &scenario->fabric.graph.warnings);
     if (lab->ports.count + lab->routes.count + lab->servers.count > 0)
         warnings_add(warnings, "ports, routes and servers are for a lab: here every host and link "
                                "is modelled, with the fabric's own addresses");
@@ -222,7 +214,7 @@ bool scenario_suits_lab(const struct scenario *scenario, struct warnings *warnin
     if (scenario->switches.flow_control == FLOW_CONTROL_CREDITS)
         return BAD_KEY(scenario, "switch.flow_control", error,
                        "Linux hosts neither count nor return credits; use `railfab run`");
-    repeat_file_warnings(scenario, warnings);
+    warnings_add_all(warnings, &scenario->fabric.graph.warnings);
     if (scenario->workloads.count > 0 || scenario->time_limit_ps != TIME_NEVER)
         warnings_add(warnings, "workload and time_limit are for `railfab run`: a lab carries what "
                                "its hosts send");

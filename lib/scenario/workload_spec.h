@@ -41,10 +41,10 @@ enum decimal_mark {
     DECIMAL_MARK_NOT_GIVEN,
 };
 
-/* One entry of `workload`. Each kind accepts only the keys that it uses. */
 #define CHANNELS_PER_NIC 0
 #define MAX_CHANNELS 256
 
+/* One entry of `workload`. Each kind accepts only the keys that it uses. */
 struct workload_spec {
     char *place; /* "lab.yaml:12:5: workload[0]", for errors found later */
     char *kind;

@@ -41,6 +41,7 @@ enum {
     IP_PROTOCOL_TCP = 6,
     IP_PROTOCOL_UDP = 17,
     ROCE_UDP_PORT = 4791,
+    PSN_BITS = 24,
     PSN_MASK = 0xffffff,
 };
 

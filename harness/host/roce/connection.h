@@ -1,6 +1,7 @@
 /* What can be known of a connection's queue pairs without running it. */
 #pragma once
 
+#include "base/serial_number.h"
 #include "wire/frame.h"
 #include "workload/queue_pairs.h"
 #include "workload/stream.h"
@@ -22,7 +23,7 @@ static inline uint32_t parts_count(uint16_t field)
 /* How far one PSN is past another, by their low 24 bits. */
 static inline int32_t psn_difference(uint32_t psn, uint32_t other)
 {
-    return (int32_t)((psn - other) << 8) / 256;
+    return (int32_t)serial_number_distance(other, psn, PSN_BITS);
 }
 
 /* A frame has no field for where a relayed message began, so that moves its tag far away. */

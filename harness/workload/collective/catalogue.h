@@ -11,8 +11,8 @@ struct algorithm {
     /* Orders the team's hosts and fills in its arrangement; NULL if any order will do. */
     bool (*arrange)(struct team *team, const struct group_request *request,
                     const struct topology *topology, struct error *error);
-    bool
-        crosses_by_one_nic; /* in each domain, so it needs a channel for each NIC to use them all */
+    /* In each domain, so it needs a channel for each NIC to use them all. */
+    bool crosses_by_one_nic;
 };
 
 /* Makes `team`, for so many channels, or returns NULL. The caller frees the team either way. */

@@ -1,5 +1,6 @@
 #include "workload/recorded/ack_history.h"
 
+#include "base/serial_number.h"
 #include "base/sort.h"
 #include "workload/recorded/opcode.h"
 
@@ -34,9 +35,7 @@ struct ack_event {
 
 static int32_t psn_distance(uint32_t from, uint32_t to)
 {
-    const uint32_t half = (PSN_MASK + 1) / 2;
-
-    return (int32_t)((to - from + half) & PSN_MASK) - (int32_t)half;
+    return (int32_t)serial_number_distance(from, to, PSN_BITS);
 }
 
 /* The MSN counts from the start again, or it cannot be true together with the PSN. */

@@ -11,7 +11,7 @@
 
 static int64_t sequence_of(const struct flow *flow, const struct sighting *sighting)
 {
-    int bits = flow->connection.kind == CONNECTION_TCP ? 32 : 24;
+    int bits = flow->connection.kind == CONNECTION_TCP ? TCP_SEQUENCE_BITS : PSN_BITS;
 
     return flow->highest.sequence + flow_distance(flow, sighting->sequence, bits);
 }

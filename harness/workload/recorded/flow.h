@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/serial_number.h"
 #include "workload/recorded/coverage.h"
 #include "workload/recorded/traffic.h"
 
@@ -70,10 +71,7 @@ void message_note_repeat(struct message *message, const struct mark *mark);
 /* How far a sequence number of so many bits lies from the flow's highest, the short way round. */
 static inline int64_t flow_distance(const struct flow *flow, uint32_t sequence, int bits)
 {
-    uint64_t half = UINT64_C(1) << (bits - 1);
-
-    return (int64_t)((sequence - (uint64_t)flow->highest.sequence + half) & (2 * half - 1)) -
-           (int64_t)half;
+    return serial_number_distance((uint32_t)flow->highest.sequence, sequence, bits);
 }
 
 static inline struct message message_at(int64_t time_ns)

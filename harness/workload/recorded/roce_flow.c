@@ -4,7 +4,6 @@
 #include "workload/recorded/flow.h"
 #include "workload/recorded/opcode.h"
 
-#define PSN_BITS 24
 /* A gigabyte of packets. A longer jump is a new queue pair with the old one's number. */
 #define JUMP_MAX (1 << 18)
 /* Without acknowledgements to go by, these are taken to be more than a loss or a timeout. */

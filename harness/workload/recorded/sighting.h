@@ -3,6 +3,8 @@
 
 #include "capture/dissect.h"
 
+#define TCP_SEQUENCE_BITS 32
+
 #define SIGHTING_NO_LENGTH UINT32_MAX
 
 struct sighting {

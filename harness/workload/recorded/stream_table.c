@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/serial_number.h"
 #include "workload/recorded/opcode.h"
 
 /* Its lengths are in PSNs, or in TCP's bytes. */
@@ -36,12 +37,10 @@ static uint64_t stream_key(const struct sighting *sighting, uint16_t network)
            1;
 }
 
-/* The short way round. */
 static int64_t sequence_distance(const struct sighting *sighting, uint32_t from, uint32_t to)
 {
-    uint64_t half = UINT64_C(1) << (sighting->transport == TRANSPORT_TCP ? 31 : 23);
-
-    return (int64_t)((to - from + half) & (2 * half - 1)) - (int64_t)half;
+    return serial_number_distance(
+        from, to, sighting->transport == TRANSPORT_TCP ? TCP_SEQUENCE_BITS : PSN_BITS);
 }
 
 void stream_table_observe(struct stream_table *table, const struct sighting *sighting)

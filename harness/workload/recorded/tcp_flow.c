@@ -6,7 +6,6 @@
 
 #include "workload/recorded/flow.h"
 
-#define SEQUENCE_BITS 32
 #define JUMP_MAX (1 << 30) /* TCP's largest window */
 #define FULL_SEGMENT_MIN_BYTES 536
 #define USUAL_MIN_MESSAGES 8
@@ -23,7 +22,7 @@ static uint32_t first_byte(const struct sighting *sighting)
 
 bool tcp_flow_is_over(const struct flow *flow, const struct sighting *sighting)
 {
-    int64_t distance = flow_distance(flow, first_byte(sighting), SEQUENCE_BITS);
+    int64_t distance = flow_distance(flow, first_byte(sighting), TCP_SEQUENCE_BITS);
 
     if (sighting->code & TCP_FLAG_SYN)
         return flow->highest.sequence + distance != flow->lowest.sequence;
@@ -54,7 +53,7 @@ static void cut_between(struct flow *flow, struct mark next)
 void tcp_flow_add(struct flow *flow, const struct sighting *sighting, bool copy)
 {
     int64_t first =
-        flow->highest.sequence + flow_distance(flow, first_byte(sighting), SEQUENCE_BITS);
+        flow->highest.sequence + flow_distance(flow, first_byte(sighting), TCP_SEQUENCE_BITS);
     struct mark mark = {
         .sequence = first,
         .time_ns = sighting->time_ns,
